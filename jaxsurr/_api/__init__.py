@@ -1,0 +1,1 @@
+"""The verbs: each checks its input once, then calls the model."""

@@ -1,0 +1,77 @@
+"""Finding out why a fit failed."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from .._base import nested_structures
+from .._data.arrays import is_traced
+from .._data.checks import (
+    FLOAT32_ADVICE,
+    level_name,
+    require_ordered,
+    require_resolution,
+    require_samples,
+    require_valid_rows,
+)
+from .model import AbstractModel, require_model
+from .state import all_finite
+
+
+def check(model: Any) -> None:
+    """Raises a `ValueError` with the cause if the fit of `model`, or of one in a stack, failed.
+
+    A fit cannot raise under `jit`, `vmap` or `grad`. It makes a model that predicts NaN instead.
+    """
+    require_model(model)
+    if is_traced(model.state.sound):
+        raise TypeError("`check` needs a concrete model. Call it outside jit, vmap and grad.")
+    failed = np.asarray(model.state.sound) == 0
+    if not failed.any():
+        return
+    index = tuple(np.argwhere(failed)[0].tolist())
+    try:
+        _diagnose(jax.tree.map(lambda leaf: np.asarray(leaf[index]), model))
+    except ValueError as error:
+        if not index:
+            raise
+        member = ", ".join(map(str, index))
+        raise ValueError(
+            f"Member {member} of the stack failed ({failed.sum()} of {failed.size} did). {error}"
+        ) from None
+
+
+def checked(model: AbstractModel) -> AbstractModel:
+    """`model`, after `check` if it is concrete."""
+    if not is_traced(model.state.sound):
+        check(model)
+    return model
+
+
+def _diagnose(model: AbstractModel) -> None:
+    """Repeats on concrete values the checks that a trace had to skip."""
+    state, levels = model.state, model.num_levels
+    names = [f"{level_name(depth, levels)} " if levels > 1 else "" for depth in range(levels)]
+    for structure in nested_structures(state.structure):
+        structure.validate()
+    require_ordered(*state.bounds)
+    for name, table in zip(names, state.tables, strict=True):
+        if table.filled > table.capacity:
+            raise ValueError(
+                f"The {name}samples overflowed their storage: {int(table.filled)} rows in room "
+                f"for {table.capacity}. Ask `reserve` for more."
+            )
+        require_valid_rows(table.x, table.y, table.weights, name)
+    require_samples(state.tables)
+    require_resolution(state.tables, model.layout)
+
+    # A failure spreads upwards, so the cheapest failed level is the cause.
+    failed = [
+        depth for depth in range(levels) if not all_finite(model.below(depth).state.surrogate)
+    ]
+    if not failed:
+        raise ValueError("Another level of the model that this one came from failed to fit.")
+    advice = model.below(failed[-1]).structure.failure_advice()
+    precision = f" {FLOAT32_ADVICE}" if state.box.dtype == np.float32 else ""
+    raise ValueError(f"The {names[failed[-1]]}fit failed. {advice}{precision}")

@@ -1,0 +1,198 @@
+"""The verbs that make models: `fit`, `update` and `reserve`."""
+
+import itertools
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from .._base import AbstractStructure, nested_structures, require_structure
+from .._data.arrays import Numbers, is_traced, to_numbers
+from .._data.checks import (
+    level_name,
+    require_ordered,
+    require_resolution,
+    require_samples,
+    require_valid_rows,
+)
+from .._data.layout import Layout, layout_of
+from .._data.settings import require_integer, require_length
+from .._data.table import Table, table_of
+from .._limits import MAX_DENSE_SAMPLES, require_table
+from .failure import checked
+from .model import AbstractModel, model_of, require_model, require_unstacked
+from .state import append, fit_state, refit_state, seed_of
+
+
+def fit(
+    structure: AbstractStructure,
+    x: Any,
+    y: Any,
+    *,
+    low: Any = None,
+    weights: Any = None,
+    lb: Any = None,
+    ub: Any = None,
+    key: Any = None,
+) -> Any:
+    """Fits a model. It is a pure function, and works under `jit`, `vmap` and `grad`.
+
+    Args:
+        structure: The kind of model.
+        x: The inputs, of shape `(n,)` or `(n, d)`. Without `low=`, a structure of several levels
+            takes its first `num_high_fidel` rows as high fidelity.
+        y: The outputs, of shape `(n,)` or `(n, k)`.
+        low: The cheap samples, as `(x, y)` or `(x, y, weights)`; or a list of such levels,
+            cheapest first.
+        weights: One a row. 0 leaves the row out, even if it holds NaN.
+        lb: The domain's lower corner, for plots and searches. It changes no prediction.
+        ub: Its upper corner. Both default to the samples' bounding box.
+        key: For anything random. The default is fixed, so fits repeat.
+    """
+    require_structure(structure, "`structure`")
+    _require_extras(structure)
+    levels = [(x, y, weights), *_cheaper_levels(low)]
+    layout = layout_of(levels)
+    labels = [f"{level_name(depth, len(levels))} " if depth else "" for depth in range(len(levels))]
+    tables = [
+        _read_table(layout, *level, label) for level, label in zip(levels, labels, strict=True)
+    ]
+    if low is None:
+        tables = _split(tables[0], structure.split(tables[0].capacity))
+    counts = [table.capacity for table in tables]
+    structure = structure.for_levels(counts)
+    require_samples(tables)
+    require_resolution(tables, layout)
+    bounds = _read_bound(layout, lb, "lb"), _read_bound(layout, ub, "ub")
+    require_ordered(*bounds)
+    state = fit_state(structure, tuple(tables), bounds, seed_of(key))
+    return checked(model_of(state, layout, tuple(counts)))
+
+
+def update(
+    model: Any, x: Any, y: Any, *, fidelity: Any = None, weights: Any = None, retune: bool = True
+) -> Any:
+    """Returns a new model with one or more further samples, as `fit` on all of them would.
+
+    Args:
+        model: It is left unchanged.
+        x: The new inputs.
+        y: The new outputs.
+        fidelity: `"low"` (the cheapest, and the default), `"high"`, or a number from 0 = cheapest.
+        weights: One a new row.
+        retune: If false, the fitted hyperparameters and scales are kept, which is faster.
+    """
+    _require_updatable(model)
+    depth = model.num_levels - 1 if fidelity is None else model.depth_of(fidelity)
+    new = _read_table(model.layout, x, y, weights, "")
+    if new.capacity == 0:
+        return model
+
+    state, counts = model.state, model.counts
+    capacity = state.tables[depth].capacity
+    # Under a trace a reserved model keeps its shapes, and an overflow fails the fit.
+    if counts is not None or not is_traced(state.tables[depth].filled):
+        filled = counts[depth] if counts else int(state.tables[depth].filled)
+        capacity = _capacity_for(filled + new.capacity, capacity)
+    require_table(capacity, model.layout.inputs, model.layout.outputs)
+    tables = append(state.tables, new, depth, capacity)
+    if retune:
+        state = fit_state(state.structure, tables, state.bounds, state.seed)
+    else:
+        state = refit_state(state._replace(tables=tables))
+    if counts is not None:
+        counts = (*counts[:depth], counts[depth] + new.capacity, *counts[depth + 1 :])
+    return checked(model_of(state, model.layout, counts))
+
+
+def reserve(model: Any, low: int | list[int] = 0, high: int = 0) -> Any:
+    """Returns the model with room for that many more samples, so `update` keeps every shape.
+
+    It can then be the carry of a `lax.scan`. Under a transformation, an update past the room is
+    a failed fit; outside one the storage grows.
+
+    Args:
+        model: A model of any number of levels. With one, `low` and `high` both count towards it.
+        low: For each cheaper level; or a list of one number a level, cheapest first.
+        high: For the highest fidelity.
+    """
+    _require_updatable(model)
+    cheaper = max(model.num_levels - 1, 1)
+    lows = list(low) if isinstance(low, list | tuple) else [low] * cheaper
+    if len(lows) != cheaper:
+        raise ValueError(
+            f"`low` must be one number, or one for each of the {cheaper} cheaper levels."
+        )
+    for name, room in (("high", high), *(("low", room) for room in lows)):
+        require_integer(name, room, 0)
+    rooms = [high, *lows[::-1]] if model.num_levels > 1 else [high + lows[0]]
+
+    tables = []
+    for table, size, room in zip(model.state.tables, model.sizes, rooms, strict=True):
+        require_table(size + room, model.layout.inputs, model.layout.outputs)
+        tables.append(table.resized(size + room))
+    return checked(
+        model_of(refit_state(model.state._replace(tables=tuple(tables))), model.layout, None)
+    )
+
+
+def _require_extras(structure: AbstractStructure) -> None:
+    for part in nested_structures(structure):
+        part.require_extras()
+
+
+def _require_updatable(model: AbstractModel) -> None:
+    require_model(model)
+    require_unstacked(model.state.sound)
+    _require_extras(model.structure)
+    if model.counts is None:
+        checked(model)  # more room would hide an overflow
+
+
+def _capacity_for(needed: int, capacity: int) -> int:
+    """Grows the storage in steps, so that a loop of updates seldom recompiles."""
+    if needed <= capacity:
+        return capacity
+    grown = needed + max(min(max(needed, 16), 96), needed // 8)
+    return min(grown, MAX_DENSE_SAMPLES) if needed <= MAX_DENSE_SAMPLES else grown
+
+
+def _cheaper_levels(low: Any) -> list[tuple[Any, Any, Any]]:
+    """The levels in `low=`, the highest fidelity first."""
+    if low is None:
+        return []
+
+    def is_level(item: Any) -> bool:
+        return isinstance(item, tuple | list) and len(item) in (2, 3)
+
+    def lists_levels(item: Any) -> bool:
+        # Nested sequences of plain numbers could be either; then a list of tuples means levels.
+        holds_arrays = is_level(item) and all(getattr(part, "shape", ()) for part in item[:2])
+        return holds_arrays or (isinstance(low, list) and isinstance(item, tuple))
+
+    several = isinstance(low, tuple | list) and len(low) > 0 and all(map(lists_levels, low))
+    levels = low if several else [low]
+    if not all(map(is_level, levels)):
+        raise TypeError(
+            "`low` must be (x, y), (x, y, weights), or a list of such tuples, cheapest first."
+        )
+    return [(*level, None)[:3] for level in levels[::-1]]
+
+
+def _read_table(layout: Layout, x: Any, y: Any, weights: Any, label: str) -> Table:
+    rows = layout.read_rows(x, y, weights, label)
+    require_valid_rows(*rows, label)
+    return table_of(*rows)
+
+
+def _split(table: Table, sizes: list[int]) -> list[Table]:
+    ends = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [table_of(*(rows[start:stop] for rows in table[:3])) for start, stop in ends]
+
+
+def _read_bound(layout: Layout, bound: Any, name: str) -> Numbers | None:
+    if bound is None:
+        return None
+    bound = to_numbers(bound, f"`{name}`", layout.input_names)
+    require_length(name, bound, layout.inputs, "input")
+    return (jnp if is_traced(bound) else np).full(layout.inputs, bound)

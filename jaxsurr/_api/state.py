@@ -1,0 +1,104 @@
+"""Everything in a fitted model that compiled code sees, and the compiled steps that make it.
+
+Row counts are arrays here, so a step recompiles only when the storage grows.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from .._base import AbstractStructure, AbstractSurrogate
+from .._data.checks import blurred_in_float32
+from .._data.samples import Samples
+from .._data.table import Table, bounding_box, to_samples
+
+Bounds = tuple[Float[Array, " d"] | None, Float[Array, " d"] | None]
+
+
+class State(NamedTuple):
+    structure: AbstractStructure
+    surrogate: AbstractSurrogate
+    tables: tuple[Table, ...]
+    """One a level, the highest fidelity first."""
+    box: Float[Array, "2 d"]
+    """The inputs' ranges, from which the default scales came."""
+    bounds: Bounds
+    """`lb` and `ub`, where the user gave them."""
+    seed: Float[Array, "2 2"]
+    sound: Float[Array, ""]
+    """1, or 0 if the fit failed."""
+
+    @property
+    def samples(self) -> Samples:
+        return to_samples(self.tables, self.box)
+
+    @property
+    def key(self) -> PRNGKeyArray:
+        return _key_of(self.seed)
+
+
+def seed_of(key: Any) -> Any:
+    """A key's bits in halves of 16, which floats hold exactly. Integer leaves would break `grad`."""
+    if key is None:
+        return np.zeros((2, 2))
+    try:
+        words = jax.random.key_data(key)[-2:]
+    except TypeError as error:
+        raise TypeError(
+            f"`key` must be a JAX key, such as jax.random.key(0), not {key!r}."
+        ) from error
+    if words.ndim != 1:
+        raise ValueError("`key` must be one key, not a batch of them.")
+    return jnp.stack([words >> 16, words & 0xFFFF]).astype(float)
+
+
+def _key_of(seed: Float[Array, "2 2"]) -> PRNGKeyArray:
+    high, low = lax.stop_gradient(seed).astype(jnp.uint32)
+    return jax.random.wrap_key_data(high << 16 | low, impl="threefry2x32")
+
+
+def all_finite(tree: Any) -> Bool[Array, ""]:
+    return jnp.isfinite(
+        jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, jax.tree.leaves(tree))])
+    ).all()
+
+
+def _judged(state: State) -> State:
+    verdicts = [table.is_sound() for table in state.tables]
+    verdicts.append(all_finite((state.surrogate.compact(), state.bounds)))
+    lb, ub = state.bounds
+    if lb is not None and ub is not None:
+        verdicts.append((lb <= ub).all())
+    if state.box.dtype == jnp.float32:
+        verdicts.append(~blurred_in_float32(*state.box).any())
+    return state._replace(sound=functools.reduce(jnp.logical_and, verdicts).astype(state.box.dtype))
+
+
+@jax.jit
+def fit_state(
+    structure: AbstractStructure, tables: tuple[Table, ...], bounds: Bounds, seed: Array
+) -> State:
+    box = bounding_box(tables)
+    surrogate = structure.fit(to_samples(tables, box), _key_of(seed))
+    if not isinstance(surrogate, AbstractSurrogate):
+        raise TypeError(f"{type(structure).__name__}.fit must return an AbstractSurrogate.")
+    return _judged(State(structure, surrogate, tables, box, bounds, seed, jnp.ones(())))
+
+
+@jax.jit
+def refit_state(state: State) -> State:
+    """Fits the tables again, keeping the hyperparameters and the scales."""
+    return _judged(
+        state._replace(surrogate=state.structure.refit(state.surrogate, state.samples, state.key))
+    )
+
+
+@functools.partial(jax.jit, static_argnames=("depth", "capacity"))
+def append(tables: tuple[Table, ...], new: Table, depth: int, capacity: int) -> tuple[Table, ...]:
+    """Adds rows to the level `depth` steps below the highest, in storage of that capacity."""
+    return (*tables[:depth], tables[depth].resized(capacity).appended(new), *tables[depth + 1 :])

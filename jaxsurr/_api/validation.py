@@ -1,0 +1,151 @@
+"""`cross_validate`: how well a model predicts high-fidelity rows that it has not seen."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from .._data.arrays import Names
+from .._numerics.elementary import nonzero
+from .failure import check
+from .model import require_model, require_unstacked
+from .querying import variances
+from .state import State, fit_state
+
+_MAX_REFITS = 50
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class CrossValidation:
+    """Held-out errors. Each figure is a number, or one an output if `y` had several."""
+
+    actual: Float[np.ndarray, "n ..."]
+    residuals: Float[np.ndarray, "n ..."]
+    """Actual less predicted, for each high-fidelity row; NaN for a row of weight 0."""
+    std: Float[np.ndarray, "n ..."] | None
+    """The residuals' predicted deviations, noise included, where there are error bars."""
+    rmse: Any
+    rmse_high_only: Any
+    """The error of a model that has no cheap data. For a single level it is `rmse`."""
+    coverage: Any
+    """The share of rows inside their 95% band, or None."""
+    output_names: Names
+
+    @property
+    def predicted(self) -> Float[np.ndarray, "n ..."]:
+        return self.actual - self.residuals
+
+    def __repr__(self) -> str:
+        figures = {
+            "rmse": self.rmse,
+            "rmse_high_only": self.rmse_high_only,
+            "coverage": self.coverage,
+        }
+        columns = {name: np.ravel(values) for name, values in figures.items() if values is not None}
+        count = len(columns["rmse"])
+        names = self.output_names or (["y"] if count == 1 else [f"y[{i}]" for i in range(count)])
+        width = max(map(len, names))
+        rows = np.isfinite(self.residuals.reshape(len(self.residuals), -1)[:, 0]).sum()
+        lines = [
+            f"Cross-validation on {rows} rows",
+            " " * width + "".join(f"{c:>16}" for c in columns),
+        ]
+        for i, name in enumerate(names):
+            lines.append(
+                f"{name:{width}}" + "".join(f"{values[i]:16.4g}" for values in columns.values())
+            )
+        return "\n".join(lines)
+
+
+def cross_validate(model: Any) -> CrossValidation:
+    """Predicts each high-fidelity row, and its repeats, from the others.
+
+    The cheap data, the input scales and the hyperparameters are held as fitted to all the rows.
+    Kernel models and regressions have a closed form. Others are refitted: once for each row up to
+    50 rows, and in 50 folds beyond.
+    """
+    require_model(model)
+    require_unstacked(model.state.sound)
+    check(model)
+    state, size = model.state, model.sizes[0]
+    weights = np.asarray(state.tables[0].weights)[:size]
+    residuals, variance = (None if part is None else part[:size] for part in _held_out(state))
+    assert residuals is not None
+
+    def average(values: np.ndarray) -> Any:
+        mean = np.average(values[:size][weights > 0], axis=0, weights=weights[weights > 0])
+        return mean.reshape(model.layout.output_shape)[()]
+
+    def shaped(values: Any) -> np.ndarray:
+        return np.asarray(values)[:size].reshape(size, *model.layout.output_shape)
+
+    alone = residuals
+    if model.num_levels > 1:
+        alone, _ = _held_out(
+            fit_state(state.structure.alone(), state.tables[:1], state.bounds, state.seed)
+        )
+    return CrossValidation(
+        actual=shaped(state.tables[0].y),
+        residuals=shaped(residuals),
+        std=None if variance is None else shaped(np.sqrt(variance)),
+        rmse=np.sqrt(average(residuals**2)),
+        rmse_high_only=np.sqrt(average(alone**2)),
+        coverage=None if variance is None else average(residuals**2 <= 1.96**2 * variance),
+        output_names=model.output_names,
+    )
+
+
+def _held_out(state: State) -> tuple[np.ndarray, np.ndarray | None]:
+    """The closed form where there is one, and refits for the other rows."""
+    first, closed_form = jax.tree.map(np.array, _closed_form(state))
+    present = np.asarray(state.tables[0].weights) > 0
+    if len(np.unique(first[present])) < 2:
+        raise ValueError("Cross-validation needs two or more distinct high-fidelity samples.")
+    unknown = np.full(state.tables[0].y.shape, np.nan)
+    residuals, variance = closed_form or (unknown, unknown)
+
+    pending = present & np.isnan(residuals).any(1)
+    if pending.any():
+        groups = np.unique(first[pending], return_inverse=True)[1]
+        folds = np.full(len(first), -1)
+        folds[pending] = groups % _MAX_REFITS
+        refitted, refitted_variance = _refitted(state, folds, int(folds.max()) + 1)
+        residuals = np.where(pending[:, None], refitted, residuals)
+        if refitted_variance is not None and variance is not None:
+            variance = np.where(pending[:, None], refitted_variance, variance)
+    residuals[~present] = np.nan
+    return residuals, np.maximum(
+        variance, 0
+    ) if variance is not None and state.surrogate.has_error_bars else None
+
+
+@jax.jit
+def _closed_form(state: State) -> tuple[Int[Array, " n"], Any]:
+    samples = state.samples
+    return samples.first_repeats(), state.structure.leave_one_out(state.surrogate, samples)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _refitted(state: State, folds: Int[Array, " n"], count: int) -> tuple[Array, Array | None]:
+    samples = state.samples
+
+    def without(fold: Array) -> tuple[Array, Array | None]:
+        left_out = folds == fold
+        remaining = samples.replace(weights=jnp.where(left_out, 0, samples.weights))
+        surrogate = state.structure.refit(state.surrogate, remaining, state.key)
+        residuals, variance = samples.y - surrogate.evaluate_batch(samples.x), None
+        if surrogate.has_error_bars:
+            noise = surrogate.noise_variance()[None] / nonzero(samples.weights)[:, None]
+            variance = variances(surrogate, samples.x) + noise
+        return jax.tree.map(
+            lambda rows: jnp.where(left_out[:, None], rows, 0), (residuals, variance)
+        )
+
+    # Folds that share a `vmap` share the refit of the cheaper levels, which none of them changes.
+    side_by_side = max(1, min(count, 2**23 // len(folds) ** 2))
+    results = jax.lax.map(without, jnp.arange(count), batch_size=side_by_side)
+    return jax.tree.map(lambda rows: rows.sum(0), results)

@@ -1,0 +1,171 @@
+"""What every model implements: a structure that fits, and a surrogate that evaluates."""
+
+import abc
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from ._data.samples import Samples
+from ._numerics.tiles import LARGE_TILE, in_tiles
+
+
+class AbstractSurrogate(eqx.Module):
+    """A fitted function. Only `evaluate` is required.
+
+    Its arrays must be floating-point, and one that is not finite marks the fit as failed.
+    """
+
+    @abc.abstractmethod
+    def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
+        """The outputs at one point."""
+
+    def evaluate_batch(self, points: Float[Array, "m d"]) -> Float[Array, "m k"]:
+        return in_tiles(jax.vmap(self.evaluate), points, LARGE_TILE)
+
+    @property
+    def cheaper(self) -> "AbstractSurrogate | None":
+        """The surrogate of the next level down, if there is one."""
+        return None
+
+    def hyperparameters(self) -> dict[str, Any]:
+        """What the fit chose, by name and in the user's units, for printing."""
+        return {}
+
+    @property
+    def has_error_bars(self) -> bool:
+        """Whether `variance` and `covariance` are implemented."""
+        return False
+
+    def variance(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
+        """The posterior variance of the function, without observation noise."""
+        raise NotImplementedError
+
+    def covariance(
+        self, a: Float[Array, "m d"], b: Float[Array, "l d"], depths: tuple[int, int] = (0, 0)
+    ) -> Float[Array, "k m l"]:
+        """The posterior covariance between `a` and `b`, each taken `depths` levels further down."""
+        raise NotImplementedError
+
+    def noise_variance(self) -> Float[Array, " k"]:
+        """Of one observation at this level."""
+        raise NotImplementedError
+
+    def influences(self, points: Float[Array, "m d"]) -> Float[Array, "k m n"]:
+        """The prediction's derivative with respect to each sample's `y`, hyperparameters fixed.
+
+        A correction needs it for its variable-fidelity model to have error bars.
+        """
+        raise NotImplementedError
+
+    def compact(self) -> Self:
+        """This surrogate for saving, with `None` for each large array that `restored` rebuilds."""
+        return self
+
+    def restored(self) -> Self:
+        return self
+
+
+class AbstractStructure(eqx.Module):
+    """A kind of model and its settings. Only `fit` is required."""
+
+    @abc.abstractmethod
+    def fit(self, samples: Samples, key: PRNGKeyArray) -> AbstractSurrogate:
+        """A pure function that can be traced. Rows of weight 0 must have no effect."""
+
+    def refit(self, previous: Any, samples: Samples, key: PRNGKeyArray) -> AbstractSurrogate:
+        """`fit`, keeping the hyperparameters of the surrogate `previous`."""
+        return self.fit(samples, key)
+
+    def leave_one_out(
+        self, fitted: Any, samples: Samples
+    ) -> tuple[Float[Array, "n k"], Float[Array, "n k"] | None] | None:
+        """Each row's residual, with its variance, when it and its repeats are left out.
+
+        `None`, or NaN for one row, means that there is no closed form and `refit` must be used.
+        """
+        return None
+
+    def validate(self) -> None:
+        """Raises for a setting that is wrong. Traced settings pass."""
+
+    def require_extras(self) -> None:
+        """Raises if fitting needs a package that is missing."""
+
+    def failure_advice(self) -> str:
+        return "Its parameters are not finite."
+
+    def arguments(self) -> dict[str, Any]:
+        """The keywords that construct this structure again."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether it reads `samples.cheaper`, and implements the four methods below."""
+        return False
+
+    def split(self, rows: int) -> list[int]:
+        """How many of the rows of one table go to each level, the highest fidelity first."""
+        return [rows]
+
+    def for_levels(self, sizes: list[int]) -> "AbstractStructure":
+        """The structure that fits levels of these sizes, the highest fidelity first."""
+        if len(sizes) > 1:
+            raise ValueError(
+                f"{type(self).__name__} has a single level, so it takes no `low=`. "
+                "Use VariableFidelityStructure or CoKrigingStructure."
+            )
+        return self
+
+    @property
+    def cheaper(self) -> "AbstractStructure | None":
+        """The structure of the next level down."""
+        return None
+
+    def alone(self) -> "AbstractStructure":
+        """What a user with no cheap data would fit instead."""
+        return self
+
+    def __check_init__(self) -> None:
+        self.validate()
+
+    def __repr__(self) -> str:
+        settings = (
+            f"{name}={show(value)}" for name, value in self.arguments().items() if value is not None
+        )
+        return f"{type(self).__name__}({', '.join(settings)})"
+
+
+def require_structure(structure: object, name: str) -> None:
+    if isinstance(structure, type) and issubclass(structure, AbstractStructure):
+        raise TypeError(f"{name} is a class. Give an instance: {structure.__name__}().")
+    if not isinstance(structure, AbstractStructure):
+        raise TypeError(
+            f"{name} must be a structure, such as RadialBasisStructure(), "
+            f"not a {type(structure).__name__}."
+        )
+
+
+def nested_structures(structure: AbstractStructure) -> Iterator[AbstractStructure]:
+    """`structure` and all those inside it."""
+    yield structure
+    for value in structure.arguments().values():
+        if isinstance(value, AbstractStructure):
+            yield from nested_structures(value)
+
+
+def show(value: Any) -> str:
+    """A setting or a hyperparameter on one short line."""
+    if isinstance(value, jax.core.Tracer):
+        return "<traced>"
+    if eqx.is_array(value) and jnp.issubdtype(value.dtype, jnp.floating):
+        formatter: Any = {"float_kind": "{:.4g}".format}
+        text = np.array2string(np.asarray(value), separator=", ", formatter=formatter, threshold=30)
+        return " ".join(text.split())
+    plain = isinstance(value, AbstractStructure | str | int | float | tuple | list)
+    return repr(value) if plain else getattr(value, "__name__", type(value).__name__)

@@ -1,0 +1,119 @@
+"""The shapes and column names in which a user gave the data, and in which results go back."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from .._limits import require_table
+from .arrays import Names, Numbers, column_names, to_numbers
+
+
+class Layout(NamedTuple):
+    point_shape: tuple[int, ...]
+    """`()` or `(d,)`."""
+    output_shape: tuple[int, ...]
+    """`()` or `(k,)`."""
+    input_names: Names
+    output_names: Names
+
+    @property
+    def inputs(self) -> int:
+        return self.point_shape[0] if self.point_shape else 1
+
+    @property
+    def outputs(self) -> int:
+        return self.output_shape[0] if self.output_shape else 1
+
+    def read_queries(self, x: Any) -> Numbers:
+        """Queries as an array, of any shape. Floating-point arrays pass untouched, for speed."""
+        if (type(x) is np.ndarray or isinstance(x, jax.Array)) and x.dtype.char in "df":
+            return x
+        queries = to_numbers(x, "The query", self.input_names)
+        one_column = not self.point_shape and hasattr(x, "columns") and queries.shape[1] == 1
+        return queries[:, 0] if one_column else queries
+
+    def batch_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """The leading axes of queries of this shape."""
+        if not self.point_shape or shape == (0,):
+            return shape
+        if shape[-1:] != self.point_shape:
+            hint = (
+                " It looks transposed." if shape[:1] == self.point_shape and len(shape) == 2 else ""
+            )
+            raise ValueError(
+                f"The model has {self.inputs} inputs, so a query must have shape "
+                f"(..., {self.inputs}), but this one has shape {shape}.{hint}"
+            )
+        return shape[:-1]
+
+    def read_rows(
+        self, x: Any, y: Any, weights: Any, label: str
+    ) -> tuple[Numbers, Numbers, Numbers]:
+        """One sample or many, as arrays of shapes `(n, d)`, `(n, k)` and `(n,)`."""
+        x = to_numbers(x, f"{label}x", self.input_names)
+        y = to_numbers(y, f"{label}y", self.output_names)
+        given = x.shape, y.shape
+        x = _as_rows(x, self.inputs, f"{label}x", "inputs", len(y) if y.ndim else 1)
+        y = _as_rows(y, self.outputs, f"{label}y", "outputs", len(x))
+        _require_same_length(len(x), len(y), *given, label)
+        require_table(len(x), self.inputs, self.outputs)
+        if weights is None:
+            return x, y, np.ones(len(x))
+        weights = to_numbers(weights, f"{label}weights")
+        if weights.ndim > 1 or weights.size != len(x):
+            raise ValueError(
+                f"{label}weights must hold one number for each of the {len(x)} samples, "
+                f"but has shape {weights.shape}."
+            )
+        return x, y, weights.reshape(len(x))
+
+
+def layout_of(levels: list[tuple[Any, Any, Any]]) -> Layout:
+    """Shapes from the first level; names from the first frames."""
+    x, y = to_numbers(levels[0][0], "x"), to_numbers(levels[0][1], "y")
+    for label, array, width in (("x", x, "d"), ("y", y, "k")):
+        if array.ndim not in (1, 2) or 0 in array.shape[1:]:
+            raise ValueError(f"{label} must have shape (n,) or (n, {width}), not {array.shape}.")
+    _require_same_length(len(x), len(y), x.shape, y.shape, "")
+
+    def names(column: int, width: int) -> Names:
+        found = (column_names(level[column]) for level in levels)
+        first = next((names for names in found if names), None)
+        series_name = getattr(levels[0][column], "name", None)
+        if first is None and width == 1 and isinstance(series_name, str) and series_name:
+            return (series_name,)
+        return first if first and len(first) == width else None
+
+    unnamed = Layout(x.shape[1:], y.shape[1:], None, None)
+    return unnamed._replace(
+        input_names=names(0, unnamed.inputs), output_names=names(1, unnamed.outputs)
+    )
+
+
+def _as_rows(array: Numbers, width: int, label: str, columns: str, expected_rows: int) -> Numbers:
+    lone_row = array.shape == (width,)
+    lone_column = array.ndim < 2 and (width == 1 or array.size == 0)
+    if lone_row or lone_column or array.shape[1:] == (width,):
+        return array.reshape(array.size // width, width)
+    hint = " It looks transposed." if array.shape == (width, expected_rows) else ""
+    raise ValueError(
+        f"The model has {width} {columns}, so {label} must have shape (n, {width}), "
+        f"but it has shape {array.shape}.{hint}"
+    )
+
+
+def _require_same_length(
+    x_rows: int, y_rows: int, x_shape: tuple, y_shape: tuple, label: str
+) -> None:
+    if x_rows == y_rows:
+        return
+    hint = ""
+    if x_shape[1:] == (y_rows,):
+        hint = " x looks transposed: it must have one row a sample."
+    elif y_shape[1:] == (x_rows,):
+        hint = " y looks transposed: it must have one row a sample."
+    raise ValueError(
+        f"{label}x and y must have the same length, but x has {x_rows} rows (shape {x_shape}) "
+        f"and y has {y_rows} (shape {y_shape}).{hint}"
+    )

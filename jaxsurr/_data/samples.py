@@ -1,0 +1,64 @@
+"""One level's samples as a structure sees them."""
+
+import dataclasses
+from typing import Self
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from .._numerics.repeats import average_repeats, first_repeats
+from .._numerics.scaling import inverse_ranges, rescale
+
+
+class Samples(eqx.Module):
+    """Finite, floating-point samples. Rows of weight 0 hold placeholders."""
+
+    x: Float[Array, "n d"]
+    y: Float[Array, "n k"]
+    weights: Float[Array, " n"]
+    lower: Float[Array, " d"]
+    """With `upper`, the inputs' range over the rows of every level."""
+    upper: Float[Array, " d"]
+    spread: Float[Array, " k"]
+    """Each output's largest range in any level, never 0: the measure for tolerances."""
+    cheaper: "Samples | None" = None
+    """The next level down."""
+
+    @property
+    def present(self) -> Bool[Array, " n"]:
+        return self.weights > 0
+
+    @property
+    def inverse_ranges(self) -> Float[Array, " d"]:
+        """The factors that give each input a range of 1; 0 for a constant input."""
+        return inverse_ranges(self.lower, self.upper)
+
+    @property
+    def varying_inputs(self) -> Float[Array, ""]:
+        """How many inputs are not constant, or 1 if all are."""
+        return jnp.maximum((self.inverse_ranges > 0).sum(), 1).astype(self.x.dtype)
+
+    @property
+    def unit_x(self) -> Float[Array, "n d"]:
+        return rescale(self.x, self.lower, self.inverse_ranges)
+
+    def replace(self, **changes: object) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    def first_repeats(self) -> Int[Array, " n"]:
+        """For each row, the first one at the same point."""
+        return first_repeats(self.unit_x, self.present)
+
+    def merged(self) -> Self:
+        """Each set of replicates as one sample at their mean, in the first one's row."""
+        both = jnp.concatenate([self.x, self.y], axis=1)
+        both, weights = average_repeats(both, self.weights, self.first_repeats())
+        x, y = jnp.split(both, [self.x.shape[1]], axis=1)
+        return self.replace(x=x, y=y, weights=weights)
+
+    def output(self, index: Int[Array, ""]) -> Self:
+        """These samples, and the cheaper ones, with one output."""
+        cheaper = self.cheaper and self.cheaper.output(index)
+        y, spread = self.y[:, index, None], self.spread[index, None]
+        return self.replace(y=y, spread=spread, cheaper=cheaper)

@@ -1,0 +1,172 @@
+"""The additive variable-fidelity model: a cheap surrogate plus a correction."""
+
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from .._base import AbstractStructure, AbstractSurrogate, require_structure
+from .._data.samples import Samples
+from .._models.radial_basis import RadialBasisStructure
+from .._numerics.linalg import dot
+from .levels import high_rows, require_consistent, require_split
+
+
+class AdditiveSurrogate(AbstractSurrogate):
+    """`low + eps`.
+
+    The correction has seen the low level's error at the high-fidelity sites, so it cancels the
+    part of that error which it can infer from them. What remains adds to its own error.
+    """
+
+    low: AbstractSurrogate
+    eps: AbstractSurrogate
+    sites: Float[Array, "n d"] | None
+    """The high-fidelity inputs, if there are error bars."""
+
+    def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
+        return self.low.evaluate(point) + self.eps.evaluate(point)
+
+    @property
+    def cheaper(self) -> AbstractSurrogate:
+        return self.low
+
+    def hyperparameters(self) -> dict[str, Any]:
+        return self.eps.hyperparameters()
+
+    @property
+    def has_error_bars(self) -> bool:
+        return self.sites is not None
+
+    def variance(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
+        assert self.sites is not None
+        influences = self.eps.influences(point[None])
+        cross = self.low.covariance(point[None], self.sites)
+        among_sites = self.low.covariance(self.sites, self.sites)
+        cancelled = (influences * (2 * cross - dot(influences, among_sites))).sum((1, 2))
+        return self.eps.variance(point) + self.low.variance(point) - cancelled
+
+    def covariance(
+        self, a: Float[Array, "m d"], b: Float[Array, "l d"], depths: tuple[int, int] = (0, 0)
+    ) -> Float[Array, "k m l"]:
+        sites = self.sites
+        assert sites is not None
+        lower = max(depths[0] - 1, 0), max(depths[1] - 1, 0)
+
+        def with_b(points: Array) -> Array:
+            result = self.low.covariance(points, b, lower)
+            if depths[1] == 0:
+                result -= dot(self.low.covariance(points, sites, lower), self.eps.influences(b).mT)
+            return result
+
+        result = with_b(a)
+        if depths[0] == 0:
+            result -= dot(self.eps.influences(a), with_b(sites))
+        return result + self.eps.covariance(a, b) if depths == (0, 0) else result
+
+    def noise_variance(self) -> Float[Array, " k"]:
+        return self.eps.noise_variance()
+
+    def compact(self) -> Self:
+        return type(self)(self.low.compact(), self.eps.compact(), self.sites)
+
+    def restored(self) -> Self:
+        return type(self)(self.low.restored(), self.eps.restored(), self.sites)
+
+
+def residual_samples(samples: Samples, low: AbstractSurrogate) -> Samples:
+    """What the correction is fitted to."""
+    residuals = jnp.where(samples.present[:, None], samples.y - low.evaluate_batch(samples.x), 0)
+    return samples.replace(y=residuals, cheaper=None)
+
+
+class VariableFidelityStructure(AbstractStructure):
+    """`f(x) = low(x) + eps(x)`, with `eps` fitted to `y_high - low(x_high)`.
+
+    If the correction interpolates, the sum reproduces the high-fidelity samples.
+
+    Args:
+        num_high_fidel: Without `low=`, how many of the first rows are high fidelity.
+            By default half, rounded down.
+        low_fid_structure: For the cheap samples. It may have levels of its own.
+        high_fid_structure: For the correction.
+
+    >>> import jaxsurr as js
+    >>> cheap = [0, 1, 2, 3], [0, 1, 0, 1]
+    >>> model = js.fit(js.VariableFidelityStructure(), [0, 3], [10, 11], low=cheap)
+    >>> print(f"{model(1.0):.3f}")
+    11.000
+    """
+
+    num_high_fidel: int | None = eqx.field(default=None, static=True)
+    low_fid_structure: AbstractStructure = RadialBasisStructure("linear")
+    high_fid_structure: AbstractStructure = RadialBasisStructure("cubic")
+
+    def validate(self) -> None:
+        require_split(self.num_high_fidel)
+        require_structure(self.low_fid_structure, "`low_fid_structure`")
+        require_structure(self.high_fid_structure, "`high_fid_structure`")
+        if self.high_fid_structure.has_levels:
+            raise ValueError(
+                "`high_fid_structure` must have a single level. For more levels, nest the "
+                "`low_fid_structure`."
+            )
+
+    @property
+    def has_levels(self) -> bool:
+        return True
+
+    def split(self, rows: int) -> list[int]:
+        high = high_rows(rows // 2 if self.num_high_fidel is None else self.num_high_fidel, rows)
+        return [high, *self.low_fid_structure.split(rows - high)]
+
+    def for_levels(self, sizes: list[int]) -> "VariableFidelityStructure":
+        require_consistent(self.num_high_fidel, sizes)
+        low = self.low_fid_structure
+        if len(sizes) > 2 and not low.has_levels:
+            low = VariableFidelityStructure(None, low, self.high_fid_structure)
+        # The count is dropped, since updates change it and it would force recompilation.
+        return VariableFidelityStructure(None, low.for_levels(sizes[1:]), self.high_fid_structure)
+
+    @property
+    def cheaper(self) -> AbstractStructure:
+        return self.low_fid_structure
+
+    def alone(self) -> AbstractStructure:
+        return self.high_fid_structure
+
+    def failure_advice(self) -> str:
+        return self.high_fid_structure.failure_advice()
+
+    def fit(self, samples: Samples, key: PRNGKeyArray) -> AdditiveSurrogate:
+        assert samples.cheaper is not None
+        low = self.low_fid_structure.fit(samples.cheaper, key)
+        eps = self.high_fid_structure.fit(
+            residual_samples(samples, low), jax.random.fold_in(key, 1)
+        )
+        return _add(low, eps, samples)
+
+    def refit(self, previous: Any, samples: Samples, key: PRNGKeyArray) -> AdditiveSurrogate:
+        assert samples.cheaper is not None
+        low = self.low_fid_structure.refit(previous.low, samples.cheaper, key)
+        residuals = residual_samples(samples, low)
+        eps = self.high_fid_structure.refit(previous.eps, residuals, jax.random.fold_in(key, 1))
+        return _add(low, eps, samples)
+
+    def leave_one_out(
+        self, fitted: Any, samples: Samples
+    ) -> tuple[Float[Array, "n k"], None] | None:
+        if fitted.has_error_bars:
+            return None  # the correction's own variances would leave out the low level's
+        held_out = self.high_fid_structure.leave_one_out(
+            fitted.eps, residual_samples(samples, fitted.low)
+        )
+        return held_out and (held_out[0], None)
+
+
+def _add(low: AbstractSurrogate, eps: AbstractSurrogate, samples: Samples) -> AdditiveSurrogate:
+    return AdditiveSurrogate(
+        low, eps, samples.x if low.has_error_bars and eps.has_error_bars else None
+    )

@@ -1,0 +1,1 @@
+"""One file a structure, and the parts that several share."""

@@ -1,0 +1,81 @@
+"""Shepard's inverse distance weighting."""
+
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from .._base import AbstractStructure, AbstractSurrogate
+from .._data.samples import Samples
+from .._data.settings import optional_numbers, per_column, require_positive, static_numbers
+from .._limits import MAX_PAIRWISE_SAMPLES, require_at_most
+from .._numerics.elementary import nonzero, power
+from .._numerics.kernels import pairwise_offsets, squared_norm
+from .._numerics.linalg import dot
+from .._numerics.scaling import rescale
+from .._numerics.tiles import tiled
+
+
+class InverseDistanceSurrogate(AbstractSurrogate):
+    origin: Float[Array, " d"]
+    rates: Float[Array, " d"]
+    centres: Float[Array, "n d"]
+    values: Float[Array, "n k"]
+    present: Float[Array, " n"]
+    p: float = eqx.field(static=True)
+
+    def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
+        return _tiled_mean(self, rescale(point, self.origin, self.rates))
+
+    def hyperparameters(self) -> dict[str, Any]:
+        return {"scale_factor": 1 / self.rates}
+
+
+def _mean(model: InverseDistanceSurrogate, point: Float[Array, " d"]) -> Float[Array, " k"]:
+    present = model.present > 0
+    squares = squared_norm(pairwise_offsets(point[None], model.centres))[0]
+    nearest = jnp.where(present, squares, jnp.inf).min()
+    # Relative to the nearest sample's, the weights neither overflow nor divide by 0 at a sample.
+    ratios = jnp.where(present, jnp.where(squares == 0, 1, nearest / nonzero(squares)), 0)
+    sums = dot(
+        power(ratios, model.p / 2), jnp.pad(model.values, ((0, 0), (1, 0)), constant_values=1)
+    )
+    return sums[1:] / sums[0]
+
+
+_tiled_mean = tiled(_mean, lambda model: len(model.centres))
+
+
+class InverseDistanceStructure(AbstractStructure):
+    """The mean of the samples with weights `r^-p`, where `r = norm((x - x_j) / scale_factor)`.
+
+    Args:
+        p: A positive exponent. Above 1 the model is flat at each sample; otherwise it has a cusp.
+        scale_factor: A length, or one an input. By default each input's range.
+
+    >>> import jaxsurr as js
+    >>> print(f"{js.fit(js.InverseDistanceStructure(), [0, 4], [0, 8])(1.0):.3f}")
+    2.000
+    """
+
+    p: float = eqx.field(default=1.0, static=True, converter=static_numbers)
+    scale_factor: Float[Array, " #d"] | None = eqx.field(default=None, converter=optional_numbers)
+
+    def validate(self) -> None:
+        if not isinstance(self.p, float):
+            raise ValueError(f"`p` must be one positive number, but is {self.p}.")
+        require_positive("p", self.p)
+        require_positive("scale_factor", self.scale_factor)
+
+    def fit(self, samples: Samples, key: PRNGKeyArray) -> InverseDistanceSurrogate:
+        remedy = "LocalStructure(RadialBasisStructure()) takes millions."
+        require_at_most(
+            MAX_PAIRWISE_SAMPLES, len(samples.x), "samples for inverse distance", remedy
+        )
+        merged, rates = samples.merged(), samples.inverse_ranges
+        if self.scale_factor is not None:
+            rates = 1 / per_column("scale_factor", self.scale_factor, len(rates))
+        centres = rescale(merged.x, merged.lower, rates)
+        present = merged.present.astype(rates.dtype)
+        return InverseDistanceSurrogate(merged.lower, rates, centres, merged.y, present, self.p)

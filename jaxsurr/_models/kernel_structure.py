@@ -1,0 +1,128 @@
+"""What radial basis, Lobachevsky and Wendland structures share: all but the kernel."""
+
+import abc
+import dataclasses
+from typing import Any, ClassVar
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from .._base import AbstractStructure, AbstractSurrogate
+from .._data.samples import Samples
+from .._data.settings import per_column, require_positive
+from .._numerics.kernels import AbstractKernel
+from .expansion import Expansion, Interpolation, allowed_misfit, interpolate, per_row
+from .per_output import PerOutput, map_outputs
+
+_MAX_NARROWINGS = 32
+_NARROWING = 1.6
+_PATIENCE = 3
+
+
+class AbstractKernelStructure(AbstractStructure):
+    degree: eqx.AbstractVar[int]
+    scale_name: ClassVar[str]
+    """The field that holds the user's scale: a length if it is `scale_factor`, else its inverse."""
+
+    @abc.abstractmethod
+    def kernel(self, inputs: int) -> AbstractKernel: ...
+
+    @abc.abstractmethod
+    def default_rate(self, samples: Samples) -> Float[Array, ""] | float:
+        """The factor on inputs of range 1 when no scale is given, or where a search starts."""
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the kernel is so smooth that no one default scale suits all data."""
+        return False
+
+    def smoothing(self) -> Float[Array, ""] | float:
+        return 0.0
+
+    @property
+    def scale(self) -> Any:
+        return getattr(self, self.scale_name)
+
+    @property
+    def _searches(self) -> bool:
+        return self.is_flat and self.scale is None
+
+    def validate(self) -> None:
+        require_positive(self.scale_name, self.scale)
+
+    def failure_advice(self) -> str:
+        flat = f"The kernel may be too flat: change `{self.scale_name}` to narrow it, or leave it out. "
+        return (
+            f"It cannot reproduce the samples. {flat if self.scale is not None else ''}"
+            "If samples lie close together and differ by noise, smooth them with "
+            "RadialBasisStructure(regularization=...) or KrigingStructure(noise='fit')."
+        )
+
+    def rates(self, samples: Samples) -> Float[Array, " d"]:
+        if self.scale is None:
+            return self.default_rate(samples) * samples.inverse_ranges
+        scale = per_column(self.scale_name, self.scale, samples.x.shape[1])
+        return 1 / scale if self.scale_name == "scale_factor" else scale
+
+    def _interpolate(self, merged: Samples, rates: Float[Array, " d"]) -> Interpolation:
+        return interpolate(merged, self.kernel(len(rates)), rates, self.degree, self.smoothing())
+
+    def expand(self, merged: Samples, rates: Float[Array, " d"]) -> Expansion:
+        # With a scale of our choosing, only noise between crowded samples can cause a misfit,
+        # and an error would leave the user worse off than a slight one.
+        lenience = 100 if self.scale is None and rates.dtype == jnp.float64 else 1
+        expansion = self._interpolate(merged, rates).checked(lenience * allowed_misfit(merged))
+        return dataclasses.replace(expansion, scale_name=self.scale_name)
+
+    def _searched_rates(self, merged: Samples) -> Float[Array, " d"]:
+        """Narrows the kernel step by step, for the least leave-one-out error that is solvable."""
+        widest = self.rates(merged)
+        merged = lax.stop_gradient(merged)
+        allowed = allowed_misfit(merged)[0] / 100
+
+        def narrow(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            step, best_step, best_score = carry
+            fitted = self._interpolate(merged, self.rates(merged) * _NARROWING**step)
+            error = jnp.linalg.norm(fitted.held_out()[0]) / jnp.sqrt(merged.present.sum())
+            # The misfit before refinement, which unlike the final one is not rounding noise.
+            misfit = fitted.system.jitter * jnp.abs(fitted.expansion.terms.coefficients).max()
+            score = error + merged.spread[0] * (1e-9 + jnp.maximum(misfit / allowed - 1, 0))
+            better = score < 0.99 * best_score
+            return (
+                step + 1,
+                jnp.where(better, step, best_step),
+                jnp.where(better, score, best_score),
+            )
+
+        def unfinished(carry: tuple[Array, Array, Array]) -> Array:
+            step, best_step, best_score = carry
+            unsolved = best_score > merged.spread[0]
+            return (step < _MAX_NARROWINGS) & (unsolved | (step <= best_step + _PATIENCE))
+
+        start = jnp.zeros(()), jnp.zeros(()), jnp.full((), jnp.inf)
+        return widest * _NARROWING ** lax.while_loop(unfinished, narrow, start)[1]
+
+    def fit(self, samples: Samples, key: PRNGKeyArray) -> AbstractSurrogate:
+        return self.refit(None, samples, key)
+
+    def refit(self, previous: Any, samples: Samples, key: PRNGKeyArray) -> AbstractSurrogate:
+        def expand(member: Expansion | None, merged: Samples) -> Expansion:
+            choose = self._searched_rates if self._searches else self.rates
+            return self.expand(merged, choose(merged) if member is None else member.rates)
+
+        if self._searches:
+            return PerOutput(map_outputs(expand, previous, samples.merged()))
+        return expand(previous, samples.merged())
+
+    def leave_one_out(
+        self, fitted: Any, samples: Samples
+    ) -> tuple[Float[Array, "n k"], None] | None:
+        def residuals(member: Expansion, samples: Samples) -> Array:
+            merged = samples.merged()
+            return per_row(samples, merged, *self._interpolate(merged, member.rates).held_out())[0]
+
+        if self._searches:
+            return map_outputs(residuals, fitted, samples)[:, :, 0].T, None
+        return residuals(fitted, samples), None

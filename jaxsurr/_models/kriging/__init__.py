@@ -1,0 +1,1 @@
+"""Kriging: a Gaussian process with a constant mean."""

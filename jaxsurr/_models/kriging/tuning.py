@@ -1,0 +1,119 @@
+"""Choosing Kriging's hyperparameters for one output, at the mode of their posterior."""
+
+import functools
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from ..._data.samples import Samples
+from ..._numerics.elementary import epsilon, nonzero
+from ..._numerics.likelihood import evidence
+from ..._numerics.minimise import descend, follow_minimum
+from ..._numerics.scaling import weighted_mean
+from ..expansion import allowed_misfit
+from .correlations import Correlation
+
+# Weak normal priors on logarithms, for inputs and outputs of range 1.
+_SHARED_RATE_SD = 1.5
+_OWN_RATE_SD = 1.5
+_NOISE_SD = 6.0
+_TYPICAL_NUGGET = 1e-3
+_TYPICAL_VARIANCE = 0.1
+
+
+class Hyperparameters(NamedTuple):
+    correlation: Correlation
+    rates: Float[Array, " d"]
+    """Inverse length scales, in the user's units."""
+    nugget: Float[Array, ""]
+    """The noise's variance over the process's."""
+
+
+class Problem(eqx.Module):
+    """The unknowns are the logarithms of each rate, then of the nugget or the variance."""
+
+    samples: Samples
+    """Of one output, with repeats merged."""
+    correlation: Correlation
+    rates: Float[Array, " d"] | None
+    """None if they are unknown."""
+    noise: Float[Array, ""] | None
+    """The noise's variance, if it is known and not 0."""
+    fits_noise: bool = eqx.field(static=True)
+
+    def decode(self, unknowns: Float[Array, " d+1"]) -> Hyperparameters:
+        typical = 1.5 / jnp.sqrt(self.samples.varying_inputs) * self.samples.inverse_ranges
+        rates = typical * jnp.exp(unknowns[:-1]) if self.rates is None else self.rates
+        nugget = self.fits_noise * _TYPICAL_NUGGET * jnp.exp(2 * unknowns[-1])
+        if self.noise is not None:
+            nugget = self.noise / self.samples.spread[0] ** 2 / _variance(unknowns)
+        return Hyperparameters(self.correlation, rates, nugget)
+
+
+def _variance(unknowns: Array) -> Array:
+    return _TYPICAL_VARIANCE * jnp.exp(2 * unknowns[-1])
+
+
+def _prior_cost(unknowns: Array) -> Array:
+    rates = unknowns[:-1]
+    shared = rates.sum() ** 2 / (len(rates) + (_OWN_RATE_SD / _SHARED_RATE_SD) ** 2)
+    return ((rates @ rates - shared) / _OWN_RATE_SD**2 + (unknowns[-1] / _NOISE_SD) ** 2) / 2
+
+
+def _cost(unknowns: Array, problem: Problem) -> Array:
+    """Minus the log posterior."""
+    samples, (correlation, rates, nugget) = problem.samples, problem.decode(unknowns)
+    spread, present = samples.spread[0], samples.present
+    centres = (samples.x - samples.lower[None]) * rates[None]
+    y = (samples.y - weighted_mean(samples.y, samples.weights)[None])[:, 0] / spread
+    # Well above rounding, so that the cost is smooth enough to minimise.
+    jitter = (present.sum() + 8) * epsilon(y) * (30 if y.dtype == jnp.float64 else 1)
+    nuggets = nugget / nonzero(samples.weights) + jitter
+    found = evidence(correlation.matrix(centres, centres), nuggets, y, present)
+
+    allowed = allowed_misfit(samples)[0] / spread
+    variance = (found.quadratic + (allowed / 10) ** 2) / jnp.maximum(found.freedom, 1)
+    if problem.noise is not None:
+        variance = _variance(unknowns)
+    # With a huge variance the jitter would pass for noise, and the samples would be missed.
+    misfit = jnp.sum((jitter * found.coefficients / allowed) ** 2)
+    return found.cost(variance) + _prior_cost(unknowns) + present.sum() * jnp.log1p(misfit) / 2
+
+
+def tune(problem: Problem, candidates: list[Correlation]) -> Hyperparameters:
+    """The best of the `candidates`, listed smoothest first. Derivatives are implicit."""
+    frozen, count = lax.stop_gradient(problem), len(candidates)
+    stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *candidates[::-1])
+
+    def with_candidate(problem: Problem, index: Array) -> Problem:
+        correlation = jax.tree.map(lambda leaf: leaf[index], stacked)
+        return eqx.tree_at(
+            lambda p: p.correlation,
+            problem,
+            correlation,
+            is_leaf=lambda n: n is problem.correlation,
+        )
+
+    # Each candidate starts roughly where the rougher one ended; a last stage polishes the best.
+    def stage(carry: tuple, index: Array) -> tuple[tuple, None]:
+        latest, best, best_value, best_index = carry
+        polishing = index == count
+        index = jnp.where(polishing, best_index, index)
+        start = jax.tree.map(functools.partial(jnp.where, polishing), best, latest)
+        objective = functools.partial(_cost, problem=with_candidate(frozen, index))
+        end = descend(objective, *start, tolerance=jnp.where(polishing, 1e-13, 0.05))
+        latest = end.point, end.inverse_hessian
+        keep = functools.partial(jnp.where, polishing | (end.value < best_value))
+        kept = jax.tree.map(keep, (latest, end.value, index), (best, best_value, best_index))
+        return (latest, *kept), None
+
+    size = problem.samples.x.shape[1] + 1
+    start = jnp.zeros(size), jnp.eye(size) * 2 / (4 + frozen.samples.present.sum())
+    carry = start, start, jnp.full((), jnp.inf), jnp.zeros((), int)
+    _, (unknowns, _), _, index = lax.scan(stage, carry, jnp.arange(count + 1))[0]
+    problem = with_candidate(problem, index)
+    return problem.decode(follow_minimum(_cost, unknowns, problem))

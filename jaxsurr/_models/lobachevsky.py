@@ -1,0 +1,65 @@
+"""Lobachevsky splines."""
+
+import math
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from .._data.samples import Samples
+from .._data.settings import optional_numbers, require_integer
+from .._numerics.kernels import AbstractKernel, Offsets
+from .kernel_structure import AbstractKernelStructure
+
+
+class LobachevskyKernel(AbstractKernel):
+    """A product of B-splines, scaled to 1 at the origin so that many inputs do not overflow."""
+
+    order: int = eqx.field(static=True)
+
+    def __call__(self, offsets: Offsets) -> Float[Array, "*pairs"]:
+        return math.prod(map(self._spline, offsets[1:]), start=self._spline(offsets[0]))
+
+    def _spline(self, offset: Float[Array, "*pairs"]) -> Float[Array, "*pairs"]:
+        n = self.order
+        # On the negative side half of the terms vanish, and none cancel outside the support.
+        left = math.sqrt(n / 3) * jnp.where(offset < 0, offset, -offset)
+        pieces = [((-1) ** i * math.comb(n, i), n - 2 * i) for i in range(n // 2)]
+        peak = sum(weight * knot ** (n - 1) for weight, knot in pieces)
+        terms = [weight / peak * jnp.maximum(left + knot, 0) ** (n - 1) for weight, knot in pieces]
+        return sum(terms[1:], terms[0])
+
+
+class LobachevskyStructure(AbstractKernelStructure):
+    """A sum of products of B-splines of order `n`, plus a polynomial.
+
+    The spline of an offset `dx` is `sum_l (-1)^l C(n, l) max(sqrt(n/3) alpha dx + n - 2l, 0)^(n-1)`.
+
+    Args:
+        alpha: An inverse length, or one an input. By default it follows each input's range; for
+            `n > 4`, at the multiple with the least leave-one-out error for each output.
+        n: An even order from 2 to 20. The model has `n - 2` continuous derivatives.
+        degree: Of the polynomial; -1 for none.
+    """
+
+    alpha: Float[Array, " #d"] | None = eqx.field(default=None, converter=optional_numbers)
+    n: int = eqx.field(default=4, static=True)
+    degree: int = eqx.field(default=0, static=True)
+    scale_name = "alpha"
+
+    def validate(self) -> None:
+        super().validate()
+        require_integer("n", self.n, 2, 20)
+        if self.n % 2:
+            raise ValueError(f"The Lobachevsky order `n` must be even, but is {self.n}.")
+        require_integer("degree", self.degree, -1)
+
+    def kernel(self, inputs: int) -> LobachevskyKernel:
+        return LobachevskyKernel(self.n)
+
+    @property
+    def is_flat(self) -> bool:
+        return self.n > 4
+
+    def default_rate(self, samples: Samples) -> Float[Array, ""]:
+        return (0.5 if self.is_flat else 3.0) / jnp.sqrt(samples.varying_inputs)

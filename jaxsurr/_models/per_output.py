@@ -1,0 +1,77 @@
+"""Separate surrogates for the outputs, for structures that tune themselves to each."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float
+
+from .._base import AbstractSurrogate
+from .._data.samples import Samples
+
+
+class PerOutput(AbstractSurrogate):
+    members: Any
+    """Surrogates of one output each, stacked along a first axis."""
+
+    def _gather(self, ask: Callable[[Any], Array]) -> Array:
+        return map_members(ask, self.members)[:, 0]
+
+    def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
+        return self._gather(lambda member: member.evaluate(point))
+
+    @property
+    def cheaper(self) -> AbstractSurrogate | None:
+        return self.members.cheaper and PerOutput(self.members.cheaper)
+
+    def hyperparameters(self) -> dict[str, Any]:
+        outputs = range(len(jax.tree.leaves(self.members)[0]))
+        members = [jax.tree.map(lambda leaf, i=i: leaf[i], self.members) for i in outputs]
+        chosen = [member.hyperparameters() for member in members]
+        if len(chosen) == 1:
+            return chosen[0]
+        columns = {name: [each[name] for each in chosen] for name in chosen[0]}
+        return {name: v if isinstance(v[0], str) else np.array(v) for name, v in columns.items()}
+
+    @property
+    def has_error_bars(self) -> bool:
+        return self.members.has_error_bars
+
+    def variance(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
+        return self._gather(lambda member: member.variance(point))
+
+    def covariance(
+        self, a: Float[Array, "m d"], b: Float[Array, "l d"], depths: tuple[int, int] = (0, 0)
+    ) -> Float[Array, "k m l"]:
+        return self._gather(lambda member: member.covariance(a, b, depths))
+
+    def noise_variance(self) -> Float[Array, " k"]:
+        return self._gather(lambda member: member.noise_variance())
+
+    def influences(self, points: Float[Array, "m d"]) -> Float[Array, "k m n"]:
+        return self._gather(lambda member: member.influences(points))
+
+    def compact(self) -> Self:
+        return type(self)(self.members.compact())
+
+    def restored(self) -> Self:
+        return type(self)(map_members(lambda member: member.restored(), self.members))
+
+
+def map_members(function: Callable[[Any], Any], stacked: Any) -> Any:
+    """`lax.map`, without the loop when there is one member."""
+    if len(jax.tree.leaves(stacked)[0]) > 1:
+        return lax.map(function, stacked)
+    result = function(jax.tree.map(lambda leaf: leaf[0], stacked))
+    return jax.tree.map(lambda leaf: leaf[None], result)
+
+
+def map_outputs(
+    function: Callable[[Any, Samples], Any], previous: PerOutput | None, samples: Samples
+) -> Any:
+    """Stacks `function(member, samples)` over the outputs. With no `previous`, members are None."""
+    stacked = previous and previous.members, jnp.arange(samples.y.shape[1])
+    return map_members(lambda each: function(each[0], samples.output(each[1])), stacked)

@@ -1,0 +1,35 @@
+"""Elementwise functions whose derivatives stay finite where the plain ones' do not."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+
+def power(base: Float[Array, "*shape"], exponent: float) -> Float[Array, "*shape"]:
+    """`base ** exponent` for `base >= 0`. Where a derivative at 0 is infinite, it is taken as 0."""
+    if exponent > 0 and exponent == int(exponent):
+        return base ** int(exponent)
+    at_zero = base == 0
+    safe = jnp.where(at_zero, 1, base)
+    if 2 * exponent == int(2 * exponent):
+        result = jnp.sqrt(safe) ** int(2 * exponent)
+    else:
+        result = jnp.exp(exponent * jnp.log(safe))
+    return jnp.where(at_zero, 0, result)
+
+
+def root(square: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    return power(square, 0.5)
+
+
+def nonzero(divisor: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """`divisor` with 1 in place of 0, for a quotient whose numerator vanishes with it."""
+    return jnp.where(divisor == 0, 1, divisor)
+
+
+def nan_unless(sound: Bool[ArrayLike, "..."], value: Float[Array, "..."]) -> Float[Array, "..."]:
+    """Marks a failure. Unlike a plain `where`, it makes the derivatives NaN too."""
+    return value * jnp.where(sound, 1, jnp.nan).astype(value.dtype)
+
+
+def epsilon(array: Float[Array, "..."]) -> float:
+    return float(jnp.finfo(array.dtype).eps)

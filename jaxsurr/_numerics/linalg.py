@@ -1,0 +1,108 @@
+"""Dense linear algebra that is safe under `vmap` and differentiable to any order."""
+
+import functools
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.custom_batching import custom_vmap, sequential_vmap
+from jaxtyping import Array, Float
+
+Vector = TypeVar("Vector")
+
+# GPUs default to TF32, whose 10 bits would ruin a kernel system.
+dot = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
+
+# On older JAX, two batched LAPACK calls in one program can each wait for the other's thread.
+_BATCHES_CAN_DEADLOCK = jax.__version_info__ < (0, 12)
+
+
+def _unbatched(function: Callable) -> Callable:
+    return sequential_vmap(function) if _BATCHES_CAN_DEADLOCK else function
+
+
+@_unbatched
+def _lapack_cholesky(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
+    # The transpose of a symmetric matrix is already in LAPACK's order, which saves a copy.
+    return lax.linalg.cholesky(matrix.T, symmetrize_input=False)
+
+
+@jax.custom_jvp
+def cholesky(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
+    """The lower factor, or NaN if `matrix` is not positive definite."""
+    return _lapack_cholesky(matrix)
+
+
+@cholesky.defjvp
+def _cholesky_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    factor = cholesky(*primals)
+    whitened = solve_lower(factor, solve_lower(factor, *tangents).T)
+    return factor, dot(factor, jnp.tril(whitened) - jnp.diag(jnp.diag(whitened)) / 2)
+
+
+def _substitution(transpose: bool) -> Callable[[Array, Array], Array]:
+    def substitute(factor: Array, columns: Array) -> Array:
+        return lax.linalg.triangular_solve(
+            factor, columns, left_side=True, lower=True, transpose_a=transpose
+        )
+
+    solve = custom_vmap(substitute)
+
+    @solve.def_vmap
+    def solve_batch(size: int, batched: list[bool], factor: Array, columns: Array):
+        if not batched[0]:
+            _, rows, width = columns.shape
+            merged = solve(factor, columns.swapaxes(0, 1).reshape(rows, size * width))
+            return merged.reshape(rows, size, width).swapaxes(0, 1), True
+        axes = (0, 0 if batched[1] else None)
+        return jax.vmap(_unbatched(substitute), axes)(factor, columns), True
+
+    return solve
+
+
+_FORWARD, _BACKWARD = _substitution(transpose=False), _substitution(transpose=True)
+
+
+def solve_lower(
+    factor: Float[Array, "n n"], columns: Float[Array, "n k"], *, transpose: bool = False
+) -> Float[Array, "n k"]:
+    """`inv(factor) @ columns`, or `inv(factor.T) @ columns`, for a lower triangular `factor`."""
+    solve, solve_transposed = (_BACKWARD, _FORWARD) if transpose else (_FORWARD, _BACKWARD)
+    return lax.custom_linear_solve(
+        lambda x: dot(factor.T if transpose else factor, x),
+        columns,
+        solve=lambda _, b: solve(factor, b),
+        transpose_solve=lambda _, b: solve_transposed(factor, b),
+    )
+
+
+def solve_factored(
+    factor: Float[Array, "n n"], columns: Float[Array, "n k"]
+) -> Float[Array, "n k"]:
+    """`inv(factor @ factor.T) @ columns`. It has no derivative: call it within a rule that does."""
+    return _BACKWARD(factor, _FORWARD(factor, columns))
+
+
+def frozen_eigh(matrix: Float[Array, "n n"]) -> tuple[Float[Array, " n"], Float[Array, "n n"]]:
+    """Eigenvalues and eigenvectors, held constant: their derivatives are NaN at equal values."""
+    return _unbatched(lambda a: tuple(jnp.linalg.eigh(a)))(lax.stop_gradient(matrix))
+
+
+def refined_solve(
+    multiply: Callable[[Vector], Vector], nearly_solve: Callable[[Vector], Vector], right: Vector
+) -> Vector:
+    """Solves a symmetric system with an approximate inverse, refined once.
+
+    Derivatives come from `multiply` alone, by the implicit function theorem.
+    """
+
+    def solve(multiply: Callable[[Vector], Vector], right: Vector) -> Vector:
+        def improve(_: int, guess: Vector) -> Vector:
+            residual = jax.tree.map(jnp.subtract, right, multiply(guess))
+            return jax.tree.map(jnp.add, guess, nearly_solve(residual))
+
+        return lax.fori_loop(0, 2, improve, jax.tree.map(jnp.zeros_like, right))
+
+    return lax.custom_linear_solve(multiply, right, solve, symmetric=True)

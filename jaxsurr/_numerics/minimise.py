@@ -1,0 +1,96 @@
+"""Minimising a smooth function of a few variables, and differentiating the minimiser."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float
+
+from .elementary import nonzero
+from .linalg import dot, frozen_eigh, refined_solve
+
+_MAX_STEPS = 150
+_MAX_STALLS = 6
+_LONGEST_STEP = 1.5
+_ROUNDING_NOISE = 1e-6
+
+
+class Descent(NamedTuple):
+    point: Float[Array, " p"]
+    value: Float[Array, ""]
+    gradient: Float[Array, " p"]
+    inverse_hessian: Float[Array, "p p"]
+
+
+def descend(
+    objective: Callable[[Array], Array],
+    start: Float[Array, " p"],
+    inverse_hessian: Float[Array, "p p"],
+    tolerance: Float[ArrayLike, ""],
+) -> Descent:
+    """BFGS, until it expects to gain less than `tolerance` or rounding hides the gain.
+
+    The line search shares the one loop, so `objective` is compiled once.
+    """
+
+    def unfinished(carry: tuple[Descent, Array, Array, Array]) -> Array:
+        state, _, steps, stalls = carry
+        gain = dot(state.gradient, dot(state.inverse_hessian, state.gradient))
+        return (steps == 0) | ((gain > tolerance) & (steps < _MAX_STEPS) & (stalls < _MAX_STALLS))
+
+    def advance(carry: tuple[Descent, Array, Array, Array]) -> tuple[Descent, Array, Array, Array]:
+        state, stride, steps, stalls = carry
+        step = -dot(state.inverse_hessian, state.gradient)
+        step *= stride / jnp.maximum(1, jnp.abs(step).max() / _LONGEST_STEP)
+        value, gradient = jax.value_and_grad(objective)(state.point + step)
+
+        slope, new_slope = dot(state.gradient, step), dot(gradient, step)
+        fell = value < state.value + 1e-4 * slope
+        # Near the minimum the slope still shows progress after the values have stopped.
+        flattened = (value < state.value + _ROUNDING_NOISE) & (jnp.abs(new_slope) < -0.9 * slope)
+        accepted = (fell | flattened) & jnp.isfinite(gradient).all()
+
+        curvature = new_slope - slope
+        turn = jnp.eye(len(step)) - jnp.outer(step, gradient - state.gradient) / nonzero(curvature)
+        learnt = dot(dot(turn, state.inverse_hessian), turn.T)
+        learnt += jnp.outer(step, step) / nonzero(curvature)
+        learnt = jnp.where(curvature > 0, learnt, state.inverse_hessian)
+
+        moved = Descent(state.point + step, value, gradient, learnt)
+        state = jax.tree.map(functools.partial(jnp.where, accepted), moved, state)
+        stalled = ~accepted & (-slope < 0.01)
+        return state, jnp.where(accepted, 1, stride / 4), steps + 1, stalls + stalled
+
+    # With no gradient yet, the first step has length 0 and only evaluates the start.
+    worst = jnp.array(jnp.finfo(start.dtype).max)
+    state = Descent(start, worst, jnp.zeros_like(start), inverse_hessian)
+    counts = jnp.zeros((), int)
+    return lax.while_loop(unfinished, advance, (state, jnp.ones(()), counts, counts))[0]
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def follow_minimum(
+    objective: Callable[[Array, Any], Array], minimiser: Float[Array, " p"], data: Any
+) -> Float[Array, " p"]:
+    """Returns `minimiser`, with the derivative that keeps it a minimum as `data` changes."""
+    return minimiser
+
+
+@follow_minimum.defjvp
+def _follow_minimum_jvp(
+    objective: Callable, primals: tuple, tangents: tuple
+) -> tuple[Array, Array]:
+    minimiser, data = follow_minimum(objective, *primals), primals[1]
+    gradient = jax.grad(objective)
+    hessian = jax.jacfwd(gradient)(minimiser, data)
+    _, push = jax.jvp(functools.partial(gradient, minimiser), (data,), (tangents[1],))
+
+    # Rounding can leave the Hessian of a very flat objective singular or indefinite.
+    curvatures, axes = frozen_eigh(hessian)
+    compliances = jnp.where(curvatures > 1e-6, 1 / jnp.maximum(curvatures, 1e-6), 0)
+    inverse = dot(axes * compliances[None], axes.T)
+    shift = refined_solve(functools.partial(dot, hessian), functools.partial(dot, inverse), -push)
+    return minimiser, shift

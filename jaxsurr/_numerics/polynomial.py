@@ -1,0 +1,122 @@
+"""Polynomials, and the part of one that a set of samples determines."""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from .._limits import MAX_POLYNOMIAL_TERMS, MAX_VALUES, require_at_most
+from .elementary import epsilon, root
+from .linalg import dot, frozen_eigh, refined_solve
+from .scaling import rescale, weighted_mean
+from .tiles import tiled
+
+RANK_CUT = 1e-3
+"""With the inputs scaled to a range of 2, samples must spread further than this along a direction
+to fix its coefficient. Dividing by less would turn rounded inputs into huge slopes."""
+
+
+def monomials(x: Float[Array, "*batch d"], degree: int) -> Float[Array, "*batch q"]:
+    """All monomials up to `degree`, the constant first; none for a degree of -1."""
+    lifted = jnp.concatenate([jnp.ones_like(x[..., :1]), x], axis=-1)
+    if degree < 2:
+        return lifted if degree == 1 else lifted[..., : degree + 1]
+    factors = np.array(
+        list(itertools.combinations_with_replacement(range(x.shape[-1] + 1), degree))
+    )
+    return math.prod(
+        (lifted[..., column] for column in factors.T[1:]), start=lifted[..., factors[:, 0]]
+    )
+
+
+class Polynomial(eqx.Module):
+    origin: Float[Array, " d"]
+    rates: Float[Array, " d"]
+    coefficients: Float[Array, "q k"]
+    degree: int = eqx.field(static=True)
+
+    def __call__(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
+        return (_evaluate_in_tiles if self.degree > 1 else _evaluate)(self, point)
+
+
+def _evaluate(polynomial: Polynomial, point: Float[Array, " d"]) -> Float[Array, " k"]:
+    terms = monomials((point - polynomial.origin) * polynomial.rates, polynomial.degree)
+    return dot(terms, polynomial.coefficients)
+
+
+_evaluate_in_tiles = tiled(_evaluate, lambda polynomial: len(polynomial.coefficients))
+
+
+class Basis(NamedTuple):
+    """The polynomials that the samples determine, orthonormal under their weights."""
+
+    origin: Float[Array, " d"]
+    scaled: Float[Array, "n d"]
+    """The samples, measured from `origin`, with ranges of 2."""
+    columns: Float[Array, "n q"]
+    """Each polynomial at the samples, times the root of their weights; 0 if it is not kept."""
+    kept: Bool[Array, " q"]
+    to_monomials: Float[Array, "q q"]
+    has_weak: Bool[Array, ""]
+    """Whether a polynomial was dropped that is small, but not 0, at the samples."""
+
+
+def determined_basis(
+    x: Float[Array, "n d"], weights: Float[Array, " n"], rates: Float[Array, " d"], degree: int
+) -> Basis:
+    """Spans the polynomials of least norm, with the constant unpenalised."""
+    count = math.comb(x.shape[1] + degree, degree) if degree >= 0 else 0
+    remedy = "Use a lower degree or fewer inputs."
+    require_at_most(MAX_POLYNOMIAL_TERMS, count, "polynomial terms", remedy)
+    require_at_most(MAX_VALUES, count * len(x), "polynomial terms times samples", remedy)
+
+    origin = weighted_mean(x, weights)
+    scaled = jnp.where(weights[:, None] > 0, rescale(x, origin, rates), 0)
+    terms, share = monomials(scaled, degree), root(weights / weights.sum())[:, None]
+    if degree < 1:
+        kept = jnp.ones(count, bool)
+        return Basis(origin, scaled, share * terms, kept, jnp.eye(count), jnp.array(False))
+
+    means = weighted_mean(terms[:, 1:], weights)
+    centred = share * (terms[:, 1:] - means[None])
+    gram = dot(centred.T, centred)
+    variances, directions = frozen_eigh(gram)
+    resolved = variances > 16 * epsilon(x) * variances[-1]
+    kept = resolved & (variances > RANK_CUT**2)
+    variances = jnp.where(kept, variances, 1)[None]
+    # This adds 0, but turns the kept directions with the samples, as the pseudo-inverse does.
+    directions += dot(gram - lax.stop_gradient(gram), directions) / variances
+    directions *= kept[None] / jnp.sqrt(variances)
+
+    columns = jnp.concatenate([share, dot(centred, directions)], axis=1)
+    uncentred = jnp.concatenate([-dot(means[None], directions), directions])
+    to_monomials = jnp.concatenate([jnp.eye(count, 1), uncentred], axis=1)
+    has_weak = (resolved & ~kept).any()
+    return Basis(origin, scaled, columns, jnp.append(True, kept), to_monomials, has_weak)
+
+
+def least_squares(
+    x: Float[Array, "n d"],
+    y: Float[Array, "n k"],
+    weights: Float[Array, " n"],
+    inverse_ranges: Float[Array, " d"],
+    degree: int,
+) -> tuple[Polynomial, Float[Array, " n"]]:
+    """Returns the best polynomial, of least norm among equals, and each sample's leverage."""
+    rates = 2 * inverse_ranges
+    basis = determined_basis(x, weights, rates, degree)
+    columns = basis.columns
+    targets = dot(columns.T, root(weights / weights.sum())[:, None] * y)
+    # The normal equations are the identity here, but not their derivative.
+    amounts = refined_solve(
+        lambda guess: dot(columns.T, dot(columns, guess)) + ~basis.kept[:, None] * guess,
+        lambda residual: residual,
+        targets,
+    )
+    polynomial = Polynomial(basis.origin, rates, dot(basis.to_monomials, amounts), degree)
+    return polynomial, (columns**2).sum(1)

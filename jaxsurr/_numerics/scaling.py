@@ -1,0 +1,50 @@
+"""From the user's units to a model's."""
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from .elementary import epsilon, nonzero, root
+from .linalg import dot
+
+
+def extent(
+    values: Float[Array, "n c"], present: Bool[Array, " n"]
+) -> tuple[Float[Array, " c"], Float[Array, " c"]]:
+    """The least and greatest entry of each column, over the rows that are present."""
+    rows = present[:, None]
+    return jnp.where(rows, values, jnp.inf).min(0), jnp.where(rows, values, -jnp.inf).max(0)
+
+
+def inverse_ranges(lower: Float[Array, " d"], upper: Float[Array, " d"]) -> Float[Array, " d"]:
+    """One over each range, or 0 for an input that is constant but for rounding, to ignore it."""
+    varies = upper - lower > 8 * epsilon(upper) * jnp.abs(upper)
+    return jnp.where(varies, 1 / jnp.where(varies, upper - lower, 1), 0)
+
+
+def rescale(
+    x: Float[Array, "*batch d"], origin: Float[Array, " d"], rates: Float[Array, " d"]
+) -> Float[Array, "*batch d"]:
+    """`(x - origin) * rates`, with the same bits for the same `x` in every compiled program."""
+    scaled = (x - jnp.broadcast_to(origin, x.shape)) * jnp.broadcast_to(rates, x.shape)
+    # Dropping a bit stops the compiler from fusing the product with a later subtraction,
+    # which would leave a sample at a nonzero distance from itself.
+    precision = jnp.finfo(scaled.dtype)
+    return lax.reduce_precision(scaled, precision.nexp, precision.nmant - 1)
+
+
+def weighted_mean(values: Float[Array, "n c"], weights: Float[Array, " n"]) -> Float[Array, " c"]:
+    return dot(weights, values) / weights.sum()
+
+
+def standardise(
+    values: Float[Array, "n c"], weights: Float[Array, " n"]
+) -> tuple[Float[Array, "n c"], Float[Array, " c"], Float[Array, " c"]]:
+    """Returns columns of mean 0 and deviation 1 (0 if constant), the means and the deviations."""
+    # Measured from a sample, a constant column is exactly 0 and not rounding noise.
+    anchor = values[jnp.argmax(weights)]
+    offsets = values - anchor[None]
+    shift = weighted_mean(offsets, weights)
+    centred = jnp.where(weights[:, None] > 0, offsets - shift[None], 0)
+    deviation = root(weighted_mean(centred**2, weights))
+    return centred / nonzero(deviation)[None], anchor + shift, deviation
