@@ -9,6 +9,19 @@ from jaxtyping import Array, Bool, Float
 from .linalg import cholesky, dot, solve_factored, solve_lower
 
 
+def masked(
+    covariance: Float[Array, "n n"], noises: Float[Array, " n"], present: Bool[Array, " n"]
+) -> Float[Array, "n n"]:
+    """`covariance + diag(noises)`, with the identity's rows and columns for absent samples."""
+    both = jnp.where(present[:, None] & present[None], covariance, 0)
+    return both + jnp.eye(len(present)) * jnp.where(present, noises, 1)[None]
+
+
+def whitener_of(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
+    """The inverse of the lower Cholesky factor."""
+    return solve_lower(cholesky(matrix), jnp.eye(len(matrix)))
+
+
 @jax.custom_jvp
 def log_determinant_and_solve(
     matrix: Float[Array, "n n"], columns: Float[Array, "n k"]
@@ -21,13 +34,14 @@ def log_determinant_and_solve(
 @log_determinant_and_solve.defjvp
 def _log_determinant_and_solve_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
     (matrix, columns), (matrix_tangent, columns_tangent) = primals, tangents
-    factor = cholesky(matrix)
-    whitener = solve_lower(factor, jnp.eye(len(matrix)))
-    inverse = solve_lower(factor, whitener, transpose=True)
-    solved = solve_lower(factor, solve_lower(factor, columns), transpose=True)
-    solved_tangent = dot(inverse, columns_tangent - dot(matrix_tangent, solved))
-    log_determinant = 2 * jnp.log(jnp.diag(factor)).sum()
-    return (log_determinant, solved), ((inverse * matrix_tangent).sum(), solved_tangent)
+    whitener = whitener_of(matrix)
+
+    def solve(columns: Array) -> Array:
+        return dot(whitener.T, dot(whitener, columns))
+
+    solved, log_determinant = solve(columns), -2 * jnp.log(jnp.diag(whitener)).sum()
+    trace = (dot(whitener.T, whitener) * matrix_tangent).sum()
+    return (log_determinant, solved), (trace, solve(columns_tangent - dot(matrix_tangent, solved)))
 
 
 class Evidence(NamedTuple):
@@ -50,8 +64,7 @@ def evidence(
     y: Float[Array, " n"],
     present: Bool[Array, " n"],
 ) -> Evidence:
-    matrix = jnp.where(present[:, None] & present[None], correlation, 0)
-    matrix += jnp.diag(jnp.where(present, nugget, 1))
+    matrix = masked(correlation, nugget, present)
     ones, y = present.astype(y.dtype), jnp.where(present, y, 0)
     log_determinant, solved = log_determinant_and_solve(matrix, jnp.stack([ones, y], axis=1))
     precision, weighted = dot(ones, solved)

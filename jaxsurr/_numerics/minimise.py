@@ -23,17 +23,19 @@ class Descent(NamedTuple):
     value: Float[Array, ""]
     gradient: Float[Array, " p"]
     inverse_hessian: Float[Array, "p p"]
+    extra: Float[Array, ""]
 
 
 def descend(
-    objective: Callable[[Array], Array],
+    objective: Callable[[Array], tuple[Array, Array]],
     start: Float[Array, " p"],
     inverse_hessian: Float[Array, "p p"],
     tolerance: Float[ArrayLike, ""],
 ) -> Descent:
     """BFGS, until it expects to gain less than `tolerance` or rounding hides the gain.
 
-    The line search shares the one loop, so `objective` is compiled once.
+    The line search shares the one loop, so `objective` is compiled once. Beside its value
+    it returns one more number, which is kept as `extra`.
     """
 
     def unfinished(carry: tuple[Descent, Array, Array, Array]) -> Array:
@@ -45,7 +47,7 @@ def descend(
         state, stride, steps, stalls = carry
         step = -dot(state.inverse_hessian, state.gradient)
         step *= stride / jnp.maximum(1, jnp.abs(step).max() / _LONGEST_STEP)
-        value, gradient = jax.value_and_grad(objective)(state.point + step)
+        (value, extra), gradient = jax.value_and_grad(objective, has_aux=True)(state.point + step)
 
         slope, new_slope = dot(state.gradient, step), dot(gradient, step)
         fell = value < state.value + 1e-4 * slope
@@ -59,14 +61,14 @@ def descend(
         learnt += jnp.outer(step, step) / nonzero(curvature)
         learnt = jnp.where(curvature > 0, learnt, state.inverse_hessian)
 
-        moved = Descent(state.point + step, value, gradient, learnt)
+        moved = Descent(state.point + step, value, gradient, learnt, extra)
         state = jax.tree.map(functools.partial(jnp.where, accepted), moved, state)
         stalled = ~accepted & (-slope < 0.01)
         return state, jnp.where(accepted, 1, stride / 4), steps + 1, stalls + stalled
 
     # With no gradient yet, the first step has length 0 and only evaluates the start.
     worst = jnp.array(jnp.finfo(start.dtype).max)
-    state = Descent(start, worst, jnp.zeros_like(start), inverse_hessian)
+    state = Descent(start, worst, jnp.zeros_like(start), inverse_hessian, worst)
     counts = jnp.zeros((), int)
     return lax.while_loop(unfinished, advance, (state, jnp.ones(()), counts, counts))[0]
 

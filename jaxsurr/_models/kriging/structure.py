@@ -20,10 +20,10 @@ from ..._data.settings import (
 )
 from ..._limits import require_dense
 from ..._numerics.elementary import nonzero
-from ..expansion import interpolate, per_row
+from ..expansion import interpolate
 from ..per_output import PerOutput, map_outputs
 from .correlations import SHAPES, Correlation, Matern, PowerExponential
-from .surrogate import KrigingSurrogate, condition
+from .surrogate import KrigingSurrogate, condition, held_out_rows
 from .tuning import Hyperparameters, Problem, tune
 
 
@@ -139,13 +139,9 @@ class KrigingStructure(AbstractStructure):
         self, fitted: Any, samples: Samples
     ) -> tuple[Float[Array, "n k"], Float[Array, "n k"]]:
         def held_out(member: KrigingSurrogate, samples: Samples) -> tuple[Array, Array]:
-            merged, (correlation, rates, nugget) = samples.merged(), member.tuned
-            interpolation = interpolate(merged, correlation, rates, 0, nugget)
-            residuals, variances = interpolation.held_out()
-            # Those variances are of each group's mean; one row has its own noise instead.
-            group_noise = nugget / nonzero(merged.weights[samples.first_repeats()])
-            residuals, variances = per_row(samples, merged, residuals, variances)
-            variances += nugget / nonzero(samples.weights) - group_noise
+            correlation, rates, nugget = member.tuned
+            held_out = interpolate(samples.merged(), correlation, rates, 0, nugget).held_out()
+            residuals, variances = held_out_rows(samples, *held_out, nugget)
             return residuals, variances[:, None] * member.process_variance[None]
 
         if self._tunes:

@@ -104,8 +104,12 @@ def tune(problem: Problem, candidates: list[Correlation]) -> Hyperparameters:
         polishing = index == count
         index = jnp.where(polishing, best_index, index)
         start = jax.tree.map(functools.partial(jnp.where, polishing), best, latest)
-        objective = functools.partial(_cost, problem=with_candidate(frozen, index))
-        end = descend(objective, *start, tolerance=jnp.where(polishing, 1e-13, 0.05))
+        candidate = with_candidate(frozen, index)
+        end = descend(
+            lambda u: (_cost(u, candidate),) * 2,
+            *start,
+            tolerance=jnp.where(polishing, 1e-13, 0.05),
+        )
         latest = end.point, end.inverse_hessian
         keep = functools.partial(jnp.where, polishing | (end.value < best_value))
         kept = jax.tree.map(keep, (latest, end.value, index), (best, best_value, best_index))

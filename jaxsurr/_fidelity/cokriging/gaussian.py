@@ -1,0 +1,60 @@
+"""Conditioning a Gaussian process of mean 0 on one level's samples."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from ..._numerics.elementary import epsilon
+from ..._numerics.likelihood import masked, whitener_of
+from ..._numerics.linalg import dot, refined_solve
+
+JITTER_MARGIN = 20.0
+"""Tuning assumes this many times the jitter that conditioning adds. The excess becomes a part of
+the kernel, so a level cannot come to rely on the jitter as noise and then miss its samples."""
+
+
+def jitter(prior_variances: Float[Array, " n"], present: Bool[Array, " n"]) -> Float[Array, ""]:
+    """The size of the rounding errors in a covariance matrix's eigenvalues."""
+    largest = jnp.where(present, prior_variances, 0).max()
+    return lax.stop_gradient((present.sum() + 8) * epsilon(largest) * largest)
+
+
+class Solution(NamedTuple):
+    coefficients: Float[Array, " n"]
+    misfit: Float[Array, " n"]
+    """By how much the coefficients miss the system, which includes any noise."""
+
+
+class System(NamedTuple):
+    matrix: Float[Array, "n n"]
+    whitener: Float[Array, "n n"]
+    """The inverse of a Cholesky factor, with zeros for the absent samples."""
+    present: Bool[Array, " n"]
+
+    def solve(self, values: Float[Array, " n"]) -> Solution:
+        values, whitener = jnp.where(self.present, values, 0), lax.stop_gradient(self.whitener)
+        coefficients = refined_solve(
+            jax.tree_util.Partial(dot, self.matrix),
+            lambda right: dot(dot(whitener, right), whitener),
+            values,
+        )
+        return Solution(coefficients, dot(self.matrix, coefficients) - values)
+
+
+def factorise(
+    covariance: Float[Array, "n n"],
+    noise: Float[Array, " n"],
+    rounding: Float[Array, ""],
+    present: Bool[Array, " n"],
+) -> System:
+    matrix = masked(covariance, noise, present)
+    whitener = whitener_of(matrix + rounding * jnp.eye(len(matrix)))
+    return System(matrix, jnp.where(present[None], whitener, 0), present)
+
+
+def influences(whitener: Float[Array, "n n"], cross: Float[Array, "m n"]) -> Float[Array, "m n"]:
+    """`cross` times the inverse matrix. The inverse itself would lose twice as many digits."""
+    return dot(dot(cross, whitener.T), whitener)

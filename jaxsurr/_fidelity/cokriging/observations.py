@@ -1,0 +1,90 @@
+"""One level's samples of one output, in the units that its priors assume."""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from ..._data.samples import Samples
+from ..._numerics.elementary import nonzero
+from ..._numerics.scaling import rescale, standardise
+
+_FADING = 0.3
+"""By this factor each further sample weakens a guess at the output's deviation."""
+
+
+class Units(NamedTuple):
+    """They put the inputs between -1/2 and 1/2, and give the output a deviation near 1."""
+
+    middle: Float[Array, " d"]
+    rates: Float[Array, " d"]
+    centre: Float[Array, ""]
+    scale: Float[Array, ""]
+
+    def points(self, x: Float[Array, "m d"]) -> Float[Array, "m d"]:
+        return rescale(x, self.middle, self.rates)
+
+    @property
+    def varying(self) -> Float[Array, ""]:
+        """How many inputs are not constant, or 1 if all are."""
+        return jnp.maximum((self.rates > 0).sum(), 1).astype(self.rates.dtype)
+
+
+def choose_units(merged: Samples, likely_scale: Float[Array, ""]) -> Units:
+    """`likely_scale` stands in for the output's deviation while there are few samples."""
+    present = merged.present.astype(merged.y.dtype)
+    _, (centre,), (deviation,) = standardise(merged.y, present)
+    count = present.sum()
+    doubt = jnp.maximum(_FADING ** (count - 1), 1e-20)
+    scale = jnp.hypot(
+        deviation * jnp.sqrt(count / (count - 1 + doubt)),
+        likely_scale * jnp.sqrt(doubt / (count - 1 + doubt)),
+    )
+    middle = (merged.lower + merged.upper) / 2
+    return lax.stop_gradient(Units(middle, merged.inverse_ranges, centre, scale))
+
+
+class Observations(NamedTuple):
+    points: Float[Array, "n d"]
+    values: Float[Array, " n"]
+    weights: Float[Array, " n"]
+
+    @property
+    def present(self) -> Bool[Array, " n"]:
+        return self.weights > 0
+
+    def average(self, values: Float[Array, " n"]) -> Float[Array, ""]:
+        return jnp.where(self.present, values, 0).sum() / self.present.sum()
+
+    def tuning_rows(self, most: int) -> Int[Array, " rows"]:
+        """At most `most` rows, scattered, and chosen and ordered by their points alone."""
+        multipliers = 1000 * jnp.sqrt(jnp.arange(self.points.shape[1]) + jnp.pi)
+        scrambled = ((self.points + 0.6) * multipliers[None]).sum(1) % 1
+        return jnp.argsort(jnp.where(self.present, scrambled, 2))[:most]
+
+    def take(self, rows: Int[Array, " rows"]) -> Self:
+        return jax.tree.map(lambda column: column[rows], self)
+
+    def noise_by_row(self, variance: Float[Array, ""]) -> Float[Array, " n"]:
+        return variance / nonzero(self.weights)
+
+
+def observe(merged: Samples, units: Units) -> Observations:
+    values = jnp.where(merged.present, (merged.y[:, 0] - units.centre) / units.scale, 0)
+    return Observations(units.points(merged.x), values, merged.weights)
+
+
+class Noise(NamedTuple):
+    """What the user has said about the noise of one level and output."""
+
+    known: Float[Array, ""]
+    """A variance in the user's units, which is 0 if it is to be learnt."""
+    learnt: bool
+    absent: bool
+    """Whether it is 0 for every output."""
+
+    @property
+    def given(self) -> bool:
+        return not (self.learnt or self.absent)

@@ -1,0 +1,178 @@
+"""A level above the cheapest: an average of Gaussian processes, one for each plausible relation."""
+
+import dataclasses
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from ..._data.samples import Samples
+from ..._models.expansion import allowed_misfit
+from ..._numerics.elementary import nan_unless, nonzero
+from ..._numerics.linalg import dot
+from .gaussian import System, factorise, influences
+from .level import AbstractLevel, View
+from .observations import Noise, Observations, Units, choose_units, observe
+from .relation import Pairs, Relation
+from .upper_prior import Reading, UpperPrior, choose_reading, rounding, tune_upper
+
+
+class _Detail(NamedTuple):
+    below: View
+    cross: Float[Array, "members m n"]
+    influences: Float[Array, "members m n"]
+    departures: Float[Array, "members m"]
+    """Of each member's mean from the average."""
+
+
+class UpperLevel(AbstractLevel):
+    """Its covariance is the mixture's: the members' own, plus their disagreement.
+
+    A level is not updated by the samples of those above it.
+    """
+
+    units: Units
+    prior: UpperPrior
+    below: AbstractLevel
+    observed: Observations
+    coefficients: Float[Array, "members n"]
+    whiteners: Float[Array, "members n n"]
+    sites: View
+    """The level below, at this level's samples."""
+
+    @property
+    def cheaper(self) -> AbstractLevel:
+        return self.below
+
+    def _average(self, members: Float[Array, "members *shape"]) -> Float[Array, "*shape"]:
+        return jnp.tensordot(self.prior.weights, members, 1, precision=lax.Precision.HIGHEST)
+
+    def _prior_covariances(self, a: View, b: View) -> Float[Array, "members m l"]:
+        pairs = self.prior.reading.pairs(self.below, a, b)
+        return jax.vmap(Relation.covariance, (0, None))(self.prior.relations, pairs)
+
+    def view(self, points: Float[Array, "m d"]) -> View:
+        reading, relations, _ = self.prior
+        below = self.below.view(points)
+        cross = self._prior_covariances(below, self.sites)
+        corrections = (cross * self.coefficients[:, None]).sum(-1)
+        correction = self._average(corrections)
+        detail = _Detail(
+            below,
+            cross,
+            jax.vmap(influences)(self.whiteners, cross),
+            corrections - correction[None],
+        )
+        mean = reading.slope * reading.features(below).below + correction
+        magnitudes = self._average(jnp.abs(cross).max(-1))
+        magnitudes += self._average(relations.slope**2) * below.magnitudes
+        return View(points, mean, below.gradients, magnitudes, detail)
+
+    def between(self, a: View, b: View, depth: int = 0) -> Float[Array, "m l"]:
+        left, right, slopes = a.detail, b.detail, self.prior.relations.slope
+        if depth > 0:
+            passed_on = self._average(slopes) * self.below.between(
+                left.below, right.below, depth - 1
+            )
+            corrected = self._average(slopes[:, None, None] * left.influences)
+            return passed_on - dot(
+                corrected, self.below.between(self.sites, right.below, depth - 1)
+            )
+        weighted = self.prior.weights[:, None] * left.departures
+        explained = jnp.einsum(
+            "p,pmn,pln->ml", self.prior.weights, left.cross, right.influences, precision="highest"
+        )
+        prior = self._average(self._prior_covariances(left.below, right.below))
+        return prior - explained + dot(weighted.T, right.departures)
+
+    def likeness(self, a: Float[Array, "m d"], b: Float[Array, "l d"]) -> Float[Array, "m l"]:
+        return self.below.likeness(a, b)
+
+    @property
+    def width(self) -> int:
+        return max(self.below.width, self.coefficients.size)
+
+    def noise_variance(self) -> Float[Array, " 1"]:
+        noises = jax.vmap(lambda relation: relation.variance_of("noise"))(self.prior.relations)
+        return (self._average(noises) * self.units.scale**2)[None]
+
+    def hyperparameters(self) -> dict[str, Any]:
+        rho = self._average(self.prior.relations.slope) * self.units.scale / self.below.units.scale
+        return {"rho": rho, "noise": self.noise_variance()[0]}
+
+    def held_out(self) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
+        """Each merged sample's leave-one-out residual and its variance, in the user's units."""
+        variances = 1 / nonzero((self.whiteners**2).sum(1))
+        residuals = self.coefficients * variances
+        residual = self._average(residuals)
+        variance = self._average(variances + (residuals - residual[None]) ** 2)
+        return self.units.scale * residual, self.units.scale**2 * variance
+
+    def compact(self) -> Self:
+        return dataclasses.replace(self, below=self.below.compact(), whiteners=None, sites=None)
+
+    def restored(self) -> Self:
+        below = self.below.restored()
+        sites = _sites(below, self.observed)
+        pairs = self.prior.reading.pairs(below, sites, sites)
+        systems = _systems(self.prior, pairs, sites, self.observed)
+        return dataclasses.replace(self, below=below, whiteners=systems.whitener, sites=sites)
+
+
+def _sites(below: AbstractLevel, observed: Observations) -> View:
+    # Shielded from its surroundings, this compiles to the same bits in a fit and in a load.
+    below, points = lax.optimization_barrier((below, observed.points))
+    return lax.optimization_barrier(below.view(points))
+
+
+def _systems(prior: UpperPrior, pairs: Pairs, sites: View, observed: Observations) -> System:
+    def system(relation: Relation) -> System:
+        covariance = relation.covariance(pairs)
+        noises = observed.noise_by_row(relation.variance_of("noise"))
+        jitter = rounding(relation, covariance, sites.magnitudes, observed)
+        return factorise(covariance, noises, jitter, observed.present)
+
+    return lax.map(system, prior.relations)
+
+
+def _condition(
+    units: Units, prior: UpperPrior, below: AbstractLevel, sites: View, merged: Samples
+) -> UpperLevel:
+    observed, reading = observe(merged, units), prior.reading
+    pairs = reading.pairs(below, sites, sites)
+    systems = _systems(prior, pairs, sites, observed)
+    residuals = observed.values - reading.slope * pairs.a.below
+    coefficients, misfits = jax.vmap(System.solve, (0, None))(systems, residuals)
+    misfit = jnp.abs(dot(prior.weights, misfits)).max() * units.scale
+    coefficients = nan_unless(misfit <= allowed_misfit(merged)[0], coefficients)
+    return UpperLevel(units, prior, below, observed, coefficients, systems.whitener, sites)
+
+
+def fit_upper(below: AbstractLevel, merged: Samples, noise: Noise, key: PRNGKeyArray) -> UpperLevel:
+    units = choose_units(merged, below.units.scale)
+    observed = observe(merged, units)
+    sites = _sites(below, observed)
+    frozen_below, frozen_sites, observed = lax.stop_gradient((below, sites, observed))
+    reading: Reading = choose_reading(frozen_below, frozen_sites, observed, units)
+    cheapest: Any = frozen_below
+    while cheapest.cheaper is not None:
+        cheapest = cheapest.cheaper
+    pairs = reading.pairs(frozen_below, frozen_sites, frozen_sites)
+    prior = tune_upper(
+        cheapest,
+        reading,
+        pairs,
+        frozen_sites.magnitudes,
+        observed,
+        noise.known / units.scale**2,
+        noise,
+        key,
+    )
+    return _condition(units, prior, below, sites, merged)
+
+
+def refit_upper(previous: UpperLevel, below: AbstractLevel, merged: Samples) -> UpperLevel:
+    sites = _sites(below, observe(merged, previous.units))
+    return _condition(previous.units, previous.prior, below, sites, merged)
