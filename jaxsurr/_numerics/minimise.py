@@ -15,7 +15,8 @@ from .linalg import dot, frozen_eigh, refined_solve
 _MAX_STEPS = 150
 _MAX_STALLS = 6
 _LONGEST_STEP = 1.5
-_ROUNDING_NOISE = 1e-6
+_ROUNDING_NOISE = 1e-3
+_ROUGH_TOLERANCE = 0.05
 
 
 class Descent(NamedTuple):
@@ -62,7 +63,7 @@ def descend(
         learnt = jnp.where(curvature > 0, learnt, state.inverse_hessian)
 
         moved = Descent(state.point + step, value, gradient, learnt, extra)
-        state = jax.tree.map(functools.partial(jnp.where, accepted), moved, state)
+        state = _select(accepted, moved, state)
         stalled = ~accepted & (-slope < 0.01)
         return state, jnp.where(accepted, 1, stride / 4), steps + 1, stalls + stalled
 
@@ -71,6 +72,43 @@ def descend(
     state = Descent(start, worst, jnp.zeros_like(start), inverse_hessian, worst)
     counts = jnp.zeros((), int)
     return lax.while_loop(unfinished, advance, (state, jnp.ones(()), counts, counts))[0]
+
+
+def best_descent(
+    objective: Callable[[Array, Array], tuple[Array, Array]],
+    starts: Float[Array, "starts p"],
+    compliance: Float[ArrayLike, ""],
+    tolerance: Float[ArrayLike, ""],
+    *,
+    relay: bool = False,
+) -> tuple[Descent, Array]:
+    """Descends roughly from each start, then polishes the best, whose index it also returns.
+
+    `objective` takes the point and that index. `compliance` is a guess at the inverse curvature.
+    In a `relay` each start after the first is replaced by the end of the descent before it.
+    """
+    count, size = starts.shape
+    fresh = compliance * jnp.eye(size)
+
+    # One loop serves every stage, so `objective` is compiled once.
+    def stage(carry: tuple[Descent, Descent, Array], index: Array) -> tuple[tuple, None]:
+        latest, best, best_index = carry
+        polishing = index == count
+        index = jnp.where(polishing, best_index, index)
+        start = (latest.point, latest.inverse_hessian) if relay else (starts[index], fresh)
+        start = _select(polishing, (best.point, best.inverse_hessian), start)
+        allowed = jnp.where(polishing, tolerance, _ROUGH_TOLERANCE)
+        end = descend(lambda point: objective(point, index), *start, allowed)
+        better = polishing | (end.value < best.value)
+        return (end, *_select(better, (end, index), (best, best_index))), None
+
+    unknown = jnp.full((), jnp.inf, starts.dtype)
+    first = Descent(starts[0], unknown, starts[0], fresh, unknown)
+    return lax.scan(stage, (first, first, jnp.zeros((), int)), jnp.arange(count + 1))[0][1:]
+
+
+def _select(condition: Array, chosen: Any, otherwise: Any) -> Any:
+    return jax.tree.map(functools.partial(jnp.where, condition), chosen, otherwise)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))

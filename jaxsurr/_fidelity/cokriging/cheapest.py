@@ -46,9 +46,6 @@ class CheapestLevel(AbstractLevel):
         unit = self.prior.kernel(a.points, b.points) - dot(a.detail.cross, b.detail.influences.T)
         return a.detail.deviations[:, None] * unit * b.detail.deviations[None]
 
-    def likeness(self, a: Float[Array, "m d"], b: Float[Array, "l d"]) -> Float[Array, "m l"]:
-        return self.prior.kernel(a, b) / self.prior.kernel.variance
-
     @property
     def width(self) -> int:
         return self.observed.points.size

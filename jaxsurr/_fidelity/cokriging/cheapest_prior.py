@@ -6,14 +6,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..._numerics.likelihood import log_determinant_and_solve, masked
-from ..._numerics.minimise import descend
-from .gaussian import JITTER_MARGIN, jitter
+from ..._numerics.minimise import best_descent
+from .gaussian import jitter
 from .observations import Noise, Observations, Units
 from .shapes import OutputWarp, matern52, squared_offsets
 
 MAX_TUNING_ROWS = 512
 _FINE_RATE = 1e4
-_TOLERANCE = 1e-6
+_TOLERANCE = 1e-12
+_JITTER_MARGIN = 1e3
+"""In float64. It makes the cost smooth enough for its minimum to be found to about 1e-6."""
 
 
 class CheapestKernel(NamedTuple):
@@ -63,11 +65,13 @@ _SHARED = {
     "rough_rate": (0.8, 1.0),
     "rough_variance": (-3.0, 3.0),
     "nugget": (-6.0, 4.0),
-    "sharpness": (0.0, 1.5),
+    "sharpness": (0.0, 0.6),
     "knee": (0.0, 1.5),
 }
 # How far each input may stray from the shared value.
 _PER_INPUT = {"rates": 1.5, "own_rates": 0.7, "own_variances": 1.5, "bends": 1.0}
+# Starts for the shared unknowns: a smooth function with some noise, and a wiggly one without.
+_STARTS = [[0, 0, 0, 0, 0.3, 0.5, 0.5, 1], [1.2, 1.2, 0, 0, 0.3, 0, 0.1, 1]]
 
 
 def _decode(
@@ -91,7 +95,7 @@ def _decode(
         nugget if noise.absent else None,
     )
     # A noise that is given is the same everywhere, which a warp would undo.
-    sharpness = jnp.sinh(shared[6]) / 2 * (not noise.given)
+    sharpness = shared[6] * (not noise.given)
     warp = OutputWarp(jnp.sqrt(sharpness**2 + 1e-10), shared[7], limits)
     # The noise then fixes the nugget from the amplitude, which takes over that unknown.
     amplitude = jnp.exp(4 * unknowns[5] - 2)
@@ -104,13 +108,18 @@ def tune_cheapest(observed: Observations, units: Units, noise: Noise) -> Cheapes
     """The mode of the posterior. The cheap samples are many, so it is narrow."""
     least, most = observed.values.min(), observed.values.max()
     limits = jnp.stack([least, most]) + jnp.array([-0.25, 0.25]) * (most - least)
-    observed = observed.take(observed.tuning_rows(MAX_TUNING_ROWS))
+    if len(observed.points) > MAX_TUNING_ROWS:
+        observed = observed.take(observed.tuning_rows(MAX_TUNING_ROWS))
     present, count = observed.present, observed.present.sum()
+
+    def least_nugget(prior: CheapestPrior) -> Array:
+        margin = _JITTER_MARGIN if limits.dtype == jnp.float64 else 4
+        return margin * jitter(prior.kernel.variance, present)
 
     def cost_and_amplitude(unknowns: Array) -> tuple[Array, Array]:
         prior = _decode(unknowns, limits, units, noise)
-        warped, slopes = prior.warp.forward(observed.values)
-        excess = JITTER_MARGIN * jitter(prior.kernel.variance, present)
+        warped, slopes = prior.warp.bent(observed.values)
+        excess = least_nugget(prior)
         noises = observed.noise_by_row(prior.nugget)
         matrix = masked(prior.kernel(observed.points, observed.points), noises + excess, present)
         log_determinant, solved = log_determinant_and_solve(matrix, warped[:, None])
@@ -127,10 +136,13 @@ def tune_cheapest(observed: Observations, units: Units, noise: Noise) -> Cheapes
     size = len(_SHARED) + len(_PER_INPUT) * observed.points.shape[1]
     # The warp starts bent towards the skew, since at the identity it has no gradient.
     skew = jnp.tanh(3 * observed.average(observed.values**3))
-    start = jnp.pad(jnp.stack([0.3, 0.5, 0.5, -skew]), (4, size - len(_SHARED)))
-    end = descend(cost_and_amplitude, start, jnp.eye(size) / (4 + count), _TOLERANCE)
+    starts = jnp.array(_STARTS).at[:, -1].multiply(-skew)
+    starts = jnp.pad(starts, ((0, 0), (0, size - len(_SHARED))))
+    end = best_descent(
+        lambda unknowns, _: cost_and_amplitude(unknowns), starts, 1 / (4 + count), _TOLERANCE
+    )[0]
     prior = _decode(end.point, limits, units, noise)._replace(amplitude=end.extra)
-    excess = JITTER_MARGIN * jitter(prior.kernel.variance, present)
+    excess = least_nugget(prior)
     if prior.kernel.fine_variance is None:
         return prior._replace(nugget=prior.nugget + excess)
     return prior._replace(

@@ -11,15 +11,11 @@ from ..._numerics.elementary import epsilon
 from ..._numerics.likelihood import masked, whitener_of
 from ..._numerics.linalg import dot, refined_solve
 
-JITTER_MARGIN = 20.0
-"""Tuning assumes this many times the jitter that conditioning adds. The excess becomes a part of
-the kernel, so a level cannot come to rely on the jitter as noise and then miss its samples."""
-
 
 def jitter(prior_variances: Float[Array, " n"], present: Bool[Array, " n"]) -> Float[Array, ""]:
     """The size of the rounding errors in a covariance matrix's eigenvalues."""
     largest = jnp.where(present, prior_variances, 0).max()
-    return lax.stop_gradient((present.sum() + 8) * epsilon(largest) * largest)
+    return (present.sum() + 8) * epsilon(largest) * largest
 
 
 class Solution(NamedTuple):
@@ -51,7 +47,7 @@ def factorise(
     present: Bool[Array, " n"],
 ) -> System:
     matrix = masked(covariance, noise, present)
-    whitener = whitener_of(matrix + rounding * jnp.eye(len(matrix)))
+    whitener = whitener_of(matrix + lax.stop_gradient(rounding) * jnp.eye(len(matrix)))
     return System(matrix, jnp.where(present[None], whitener, 0), present)
 
 

@@ -12,14 +12,16 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-_CHAINS = 32
-MEMBERS = 16
-_STEPS = 150
-_FIRST_STEP, _LAST_STEP = 0.3, 0.08
-_WARMING_SHARE = 0.3
+MEMBERS = 32
+_STEPS = 200
+_MEMORY = 0.97
+_FIRST_STEP, _LAST_STEP = 0.1, 0.05
+"""Three times longer steps make the chains chaotic, and magnify rounding errors 10,000 times."""
+_WARMING_SHARE = 0.2
 """Over this share of the steps the likelihood is brought in, so that the chains explore first."""
-_EVIDENCE_POWER = 0.5
-"""A chain's mean log likelihood overstates its mode's evidence, as it ignores the mode's width."""
+_FAIR_LAG = 2.0
+"""Draws from one mode differ by about this in log likelihood, and deserve equal weights. A chain
+that is further behind the best is stuck in a worse mode."""
 
 Likelihood = Callable[[Float[Array, " p"], Any], tuple[Float[Array, ""], Any]]
 """Takes the unknowns and what it returned last time; returns its logarithm and a new result."""
@@ -36,12 +38,14 @@ class _Chain(NamedTuple):
 
 def sample_ensemble(
     log_likelihood: Likelihood, size: int, initial: Any, key: PRNGKeyArray
-) -> tuple[PyTree[Float[Array, "kept ..."]], Float[Array, " kept"]]:
+) -> tuple[PyTree[Float[Array, "members ..."]], Float[Array, " members"]]:
     """Stacked results and their weights, for `size` unknowns with a standard normal prior."""
     # Unknowns come first, so that each has the same draws however many follow it.
-    normals = jax.random.normal(key, (size, _STEPS + 2, _CHAINS)).transpose(1, 2, 0)
+    # Only their variance matters over many steps, and uniform draws compile the fastest.
+    draws = jax.random.uniform(key, (size, _STEPS + 2, MEMBERS), minval=-(3**0.5), maxval=3**0.5)
+    draws = draws.transpose(1, 2, 0)
     # Sharing half of each kick with the next step cancels the leading bias of the step's length.
-    kicks = (normals[1:-1] + normals[2:]) / 2
+    kicks = (draws[1:-1] + draws[2:]) / 2
 
     def advance(chain: _Chain, kick: Array, progress: Array) -> _Chain:
         (value, result), gradient = jax.value_and_grad(log_likelihood, has_aux=True)(
@@ -50,7 +54,9 @@ def sample_ensemble(
         sound = jnp.isfinite(value + gradient.sum())
         warmth = jnp.minimum(1, 0.1 + progress / _WARMING_SHARE)
         force = warmth * jnp.where(sound, gradient, 0) - chain.unknowns
-        mean_square = jnp.where(progress == 0, force**2, 0.85 * chain.mean_square + 0.15 * force**2)
+        mean_square = jnp.where(
+            progress == 0, force**2, _MEMORY * chain.mean_square + (1 - _MEMORY) * force**2
+        )
         step = _FIRST_STEP * (_LAST_STEP / _FIRST_STEP) ** progress / jnp.sqrt(1 + mean_square)
         return _Chain(
             chain.unknowns + step * force + jnp.sqrt(2 * step) * kick,
@@ -62,11 +68,8 @@ def sample_ensemble(
     def advance_all(chains: _Chain, inputs: tuple[Array, Array]) -> tuple[_Chain, None]:
         return jax.vmap(advance, (0, 0, None))(chains, *inputs), None
 
-    chains = jax.vmap(lambda start: _Chain(start, start, jnp.zeros(()), initial))(normals[0])
+    chains = jax.vmap(lambda start: _Chain(start, start, jnp.zeros(()), initial))(draws[0])
     chains, _ = lax.scan(advance_all, chains, (kicks, jnp.linspace(0, 1, _STEPS)))
 
-    scores, best = lax.top_k(chains.score, MEMBERS + 1)
-    weights = jnp.exp(_EVIDENCE_POWER * (scores - scores[0]))
-    # Less the first that is dropped, a weight falls to 0 as its chain leaves the ensemble.
-    weights = weights[:-1] - weights[-1] * (1 - 1e-6)
-    return jax.tree.map(lambda leaf: leaf[best[:-1]], chains.result), weights / weights.sum()
+    lag = chains.score.max() - chains.score
+    return chains.result, jax.nn.softmax(jax.nn.log_sigmoid(_FAIR_LAG - lag))

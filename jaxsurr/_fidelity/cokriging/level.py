@@ -1,14 +1,17 @@
 """What each level of the chain offers to the user, and to the level above it."""
 
 import abc
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..._base import AbstractSurrogate
-from ..._numerics.tiles import tiled
+from ..._numerics.tiles import BatchFunction, accelerated, in_tiles_of_width
 from .observations import Units
 
 
@@ -40,10 +43,6 @@ class AbstractLevel(AbstractSurrogate):
     @abc.abstractmethod
     def between(self, a: View, b: View, depth: int = 0) -> Float[Array, "m l"]:
         """The posterior covariance of this level at `a` with the one `depth` below it at `b`."""
-
-    @abc.abstractmethod
-    def likeness(self, a: Float[Array, "m d"], b: Float[Array, "l d"]) -> Float[Array, "m l"]:
-        """The cheapest level's prior correlation."""
 
     @property
     @abc.abstractmethod
@@ -80,7 +79,25 @@ class AbstractLevel(AbstractSurrogate):
         return upper.units.scale * lower.units.scale * unit[None]
 
 
-_mean = tiled(
-    lambda level, point: level.units.centre + level.units.scale * level._view_at(point[None]).mean,
-    lambda level: level.width,
+def _means(level: AbstractLevel, x: Float[Array, "m d"]) -> Float[Array, "m 1"]:
+    return level.units.centre + level.units.scale * level._view_at(x).mean[:, None]
+
+
+def _means_and_jacobians(
+    level: AbstractLevel, x: Float[Array, "m d"]
+) -> tuple[Float[Array, "m 1"], Float[Array, "m 1 d"]]:
+    means, pull_back = jax.vjp(functools.partial(_means, level), x)
+    return means, pull_back(jnp.ones_like(means))[0][:, None]
+
+
+def _in_tiles(function: Callable[[AbstractLevel, Array], Any]) -> BatchFunction:
+    return lambda level, x, models: in_tiles_of_width(
+        functools.partial(function, level), x, models * level.width
+    )
+
+
+_mean = accelerated(
+    lambda level, point: _means(level, point[None])[0],
+    _in_tiles(_means),
+    _in_tiles(_means_and_jacobians),
 )

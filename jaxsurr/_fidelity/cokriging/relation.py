@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
+from ..._numerics.elementary import nonzero, root
 from ..._numerics.linalg import dot
 from .shapes import matern32, squared_offsets
 
@@ -23,49 +24,51 @@ class Features(NamedTuple):
 class Pairs(NamedTuple):
     a: Features
     b: Features
-    likeness: Float[Array, "m n"]
-    """The cheapest level's prior correlation."""
     doubt: Float[Array, "m n"]
     """The posterior covariance of the level below."""
 
 
-# The typical logarithm of each part's standard deviation, for an output of deviation 1.
-# The more particular a part is, the less of it is expected.
+# The mean and deviation of the logarithm of each part's standard deviation, for an output of
+# deviation 1. The more particular a part is, the less of it is expected.
 PARTS = {
-    "scale": -1.0,
-    "linear": -2.0,
-    "quadratic": -3.0,
-    "smooth": -2.5,
-    "additive": -3.0,
-    "rough": -4.0,
-    "fine": -6.0,
-    "alike": -4.0,
-    "linear_scale": -3.5,
-    "smooth_scale": -3.0,
-    "link": -3.0,
-    "shift": -4.0,
-    "stretch": -4.0,
-    "smooth_shift": -4.0,
-    "noise": -4.0,
+    "scale": (-0.5, 0.5),
+    "linear": (-3.0, 2.5),
+    "smooth": (-3.0, 2.5),
+    "quadratic": (-4.0, 2.5),
+    "linear_scale": (-4.0, 2.5),
+    "smooth_scale": (-4.0, 2.5),
+    "link": (-4.0, 2.5),
+    "square": (-5.0, 2.5),
+    "shift": (-5.0, 2.5),
+    "stretch": (-5.0, 2.5),
+    "smooth_shift": (-5.0, 2.5),
+    "rough": (-5.0, 2.5),
+    "fine": (-5.0, 2.5),
+    "noise": (-4.0, 2.5),
 }
-_PART_DEVIATION = 2.5
-_SCALE_DEVIATION = 1.0
 _COMMON_DEVIATION = 1.5
-"""The parts are large or small together, as the cheap level is a poor or a good guide."""
-_CEILING = 2.0
+"""All parts but the scale are large or small together, as the cheap level guides badly or well."""
+_LARGEST_VARIANCE = 50.0
 
 # The mean and deviation of the logarithm of each inverse length.
 _RATES = {
     "smooth": (0.0, 1.0),
     "rough": (0.5, 1.0),
-    "fine": (4.0, 1.5),
+    "fine": (5.0, 1.5),
     "link_inputs": (-1.0, 1.5),
     "link_below": (-1.0, 1.0),
 }
 _PIVOT_DEVIATION = 1.5
 _INPUT_RATE_DEVIATION = 1.2
+_BEND_DEVIATION = 3.0
+"""Of all the inputs' bends together."""
 _INHERITANCE = 0.5
 """The share of the cheapest level's bends, and of its rates' logarithms, expected to carry over."""
+
+
+def only(part: str) -> np.ndarray:
+    """A mask over the parts."""
+    return np.array([name == part for name in PARTS])
 
 
 class Relation(NamedTuple):
@@ -82,47 +85,42 @@ class Relation(NamedTuple):
     slope: Float[Array, ""]
     """The posterior mean of the scale, with which the errors of the level below carry over."""
 
-    def variance_of(self, part: str) -> Float[Array, ""]:
-        return self.variances[list(PARTS).index(part)]
+    def variance_of(self, part: str) -> Float[Array, "..."]:
+        return self.variances[..., list(PARTS).index(part)]
 
-    def own_covariance(self, pairs: Pairs) -> Float[Array, "m n"]:
-        """The prior covariance, were the level below known exactly."""
-        a, b = pairs.a, pairs.b
-        rates = dict(zip(_RATES, self.rates, strict=True))
-        square = (
-            self.input_rates[:, None, None] * squared_offsets(a.points, b.points, self.bends)
-        ).sum(0)
+    def covariance(self, pairs: Pairs) -> Float[Array, "m n"]:
+        """The prior covariance of this level, without its noise."""
+        a, b, doubt = pairs
+        rates = dict(zip(_RATES, jnp.unstack(self.rates), strict=True))
+        squares = squared_offsets(a.points, b.points, self.bends)
+        square = (self.input_rates[:, None, None] * squares).sum(0)
+        rise = a.below[:, None] - b.below[None]
+
+        # Most parts are one of these functions of the inputs ...
+        linear = 4 * dot(a.points * self.input_variances[None], b.points.T)
         smooth = jnp.exp(-rates["smooth"] * square)
-        left, right = a.points.T[:, :, None], b.points.T[:, None]
-        linear, additive = jnp.tensordot(
-            self.input_variances,
-            jnp.stack([4 * left * right, jnp.exp(-3 * (left - right) ** 2)], axis=1),
-            1,
-            precision="highest",
-        )
+        # ... times one of these. A displacement of the inputs adds a multiple of the gradient.
+        product = jnp.outer(a.below, b.below)
         scaled = jnp.outer(a.below - self.pivot, b.below - self.pivot)
         shifted = dot(a.gradients, b.gradients.T)
-        rise = a.below[:, None] - b.below[None]
         parts = {
-            "scale": jnp.outer(a.below, b.below),
+            "scale": product,
             "linear": linear,
-            "quadratic": linear**2,
             "smooth": smooth,
-            "additive": additive,
-            "rough": matern32(3 * rates["rough"] * square),
-            "fine": 1 / (1 + rates["fine"] * square),
-            "alike": pairs.likeness,
+            "quadratic": linear**2,
             "linear_scale": scaled * linear,
             "smooth_scale": scaled * smooth,
             "link": jnp.exp(-rates["link_inputs"] * square - rates["link_below"] * rise**2),
+            "square": (1 + product) ** 2 * (1 + linear),
             "shift": shifted,
             "stretch": 9 * dot(a.gradients * a.points, (b.gradients * b.points).T),
             "smooth_shift": shifted * smooth,
+            "rough": matern32(3 * rates["rough"] * square),
+            "fine": 1 / (1 + rates["fine"] * square),
         }
-        return 1 + sum(self.variance_of(name) * part for name, part in parts.items())
-
-    def covariance(self, pairs: Pairs) -> Float[Array, "m n"]:
-        return self.own_covariance(pairs) + self.slope**2 * pairs.doubt
+        variances = dict(zip(PARTS, jnp.unstack(self.variances), strict=True))
+        own = sum(variances[name] * part for name, part in parts.items())
+        return 1 + own + self.slope**2 * doubt
 
 
 def count_unknowns(inputs: int) -> int:
@@ -136,34 +134,30 @@ def decode(
     cheapest_bends: Float[Array, " d"],
 ) -> Relation:
     """From unknowns whose prior is a standard normal. A constant input has a cheapest rate of 0."""
-    parts, rates, (common, pivot), per_input = jnp.split(
-        unknowns, [len(PARTS), len(PARTS) + len(_RATES), count_unknowns(0)]
+    shared, (common, pivot), per_input = jnp.split(
+        unknowns, [len(PARTS) + len(_RATES), count_unknowns(0)]
     )
-    is_scale = jnp.array([name == "scale" for name in PARTS])
-    logs = jnp.array(list(PARTS.values())) + jnp.where(
-        is_scale, _SCALE_DEVIATION * parts, _PART_DEVIATION * parts + _COMMON_DEVIATION * common
-    )
-    variances = jnp.exp(2 * _CEILING) * jax.nn.sigmoid(2 * (logs - _CEILING))
-    means, deviations = jnp.array(list(_RATES.values())).T
-    rates = jnp.exp(2 * (means + deviations * rates))
+    means, deviations = jnp.array([*PARTS.values(), *_RATES.values()]).T
+    variances, rates = jnp.split(jnp.exp(2 * (means + deviations * shared)), [len(PARTS)])
+    variances *= jnp.where(only("scale"), 1, jnp.exp(2 * _COMMON_DEVIATION * common))
+    variances /= 1 + variances / _LARGEST_VARIANCE
 
-    own_rates, own_variances, bends = per_input.reshape(-1, 3).T
+    own_rates, own_variances, bends = jnp.unstack(per_input.reshape(-1, 3), axis=1)
     varies = cheapest_rates > 0
     shares = varies / jnp.maximum(varies.sum(), 1)
-    relative = cheapest_rates / jnp.maximum((shares * cheapest_rates).sum(), 1e-30)
-    input_rates = shares * relative**_INHERITANCE * jnp.exp(2 * _INPUT_RATE_DEVIATION * own_rates)
+    inherited = (cheapest_rates / nonzero((shares * cheapest_rates).sum())) ** _INHERITANCE
+    input_rates = shares * inherited * jnp.exp(2 * _INPUT_RATE_DEVIATION * own_rates)
 
     # A long length leaves a part nearly constant, so it gets more variance to vary as much.
-    boosts = {
-        "smooth": 1 + 3 / (rates[0] * input_rates.sum() + 1e-4),
-        "link": 1 + 0.25 / rates[-1],
-    }
+    named = dict(zip(_RATES, jnp.unstack(rates), strict=True))
+    boosts = jnp.where(only("smooth"), 3 / (named["smooth"] * input_rates.sum() + 1e-4), 0)
+    boosts += jnp.where(only("link"), 0.25 / named["link_below"], 0)
     return Relation(
-        variances * jnp.stack([boosts.get(name, 1.0) for name in PARTS]),
+        variances * (1 + boosts),
         rates,
         _PIVOT_DEVIATION * pivot,
         input_rates,
         shares * jnp.exp(2 * own_variances),
-        _INHERITANCE * cheapest_bends + jnp.sinh(bends),
+        _INHERITANCE * cheapest_bends + _BEND_DEVIATION * root(shares) * jnp.sinh(bends),
         slope,
     )

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from ..._numerics.elementary import root
+from ..._numerics.elementary import epsilon, root
 
 Values = Float[Array, "*shape"]
 
@@ -47,20 +47,17 @@ def _continued(
 def squared_offsets(
     a: Float[Array, "m d"], b: Float[Array, "n d"], bends: Float[Array, " d"]
 ) -> Float[Array, "d m n"]:
-    """Of points in the box from -1/2 to 1/2, once each input's slope is made `exp(bend * input)`."""
+    """Of points near the box from -1/2 to 1/2, with each input bent to `exp(bend * input)`."""
+    # The formula is 0 / 0 for no bend.
+    bends = bends[:, None] + jnp.where(bends < 0, -1, 1)[:, None] * epsilon(bends) ** 0.5
+    width = 2 * jnp.sinh(bends / 2)
 
     def exponential(x: Values) -> tuple[Values, Values]:
-        exponent = bends[:, None] * x
-        straight = jnp.abs(exponent) < 1e-4
-        growth = jnp.expm1(exponent)
-        series = 1 + exponent / 2 + exponent**2 / 6 + exponent**3 / 24
-        return x * jnp.where(
-            straight, series, growth / jnp.where(straight, 1, exponent)
-        ), 1 + growth
+        growth = jnp.expm1(bends * x)
+        return growth, bends * (1 + growth)
 
-    # The divisor keeps the box about as wide as it was.
-    width = 1 + bends[:, None] ** 2 / 24 + bends[:, None] ** 4 / 1920
-    left, right = (_continued(exponential, points.T, -1, 1)[0] / width for points in (a, b))
+    left = _continued(exponential, a.T, -1, 1)[0] / width
+    right = left if b is a else _continued(exponential, b.T, -1, 1)[0] / width
     return (left[:, :, None] - right[:, None]) ** 2
 
 
@@ -81,14 +78,15 @@ class OutputWarp(NamedTuple):
         argument = -self.sharpness * self.knee
         return jnp.arcsinh(argument), self.sharpness / jnp.sqrt(1 + argument**2)
 
-    def _curved(self, y: Values) -> tuple[Values, Values]:
+    def bent(self, y: Values) -> tuple[Values, Values]:
+        """`forward`, for values within the limits."""
         (origin, rate), argument = self._at_zero, self.sharpness * (y - self.knee)
         slope = self.sharpness / jnp.sqrt(1 + argument**2)
         return (jnp.arcsinh(argument) - origin) / rate, slope / rate
 
     def forward(self, y: Values) -> tuple[Values, Values]:
         """The warped values, and their derivatives."""
-        return _continued(self._curved, y, *self.limits)
+        return _continued(self.bent, y, *self.limits)
 
     def backward(self, warped: Values) -> tuple[Values, Values]:
         """The inverse of `forward`, and its derivatives."""
@@ -100,4 +98,4 @@ class OutputWarp(NamedTuple):
             y = 2 * jnp.cosh(origin + half) * jnp.sinh(half) / self.sharpness
             return y, jnp.cosh(origin + 2 * half) * rate / self.sharpness
 
-        return _continued(curved, warped, *self._curved(self.limits)[0])
+        return _continued(curved, warped, *self.bent(self.limits)[0])

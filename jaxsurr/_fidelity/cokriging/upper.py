@@ -15,8 +15,8 @@ from ..._numerics.linalg import dot
 from .gaussian import System, factorise, influences
 from .level import AbstractLevel, View
 from .observations import Noise, Observations, Units, choose_units, observe
-from .relation import Pairs, Relation
-from .upper_prior import Reading, UpperPrior, choose_reading, rounding, tune_upper
+from .relation import Relation
+from .upper_prior import Evidence, UpperPrior, tune_upper, weigh
 
 
 class _Detail(NamedTuple):
@@ -57,7 +57,7 @@ class UpperLevel(AbstractLevel):
         reading, relations, _ = self.prior
         below = self.below.view(points)
         cross = self._prior_covariances(below, self.sites)
-        corrections = (cross * self.coefficients[:, None]).sum(-1)
+        corrections = jax.vmap(dot)(cross, self.coefficients)
         correction = self._average(corrections)
         detail = _Detail(
             below,
@@ -87,15 +87,12 @@ class UpperLevel(AbstractLevel):
         prior = self._average(self._prior_covariances(left.below, right.below))
         return prior - explained + dot(weighted.T, right.departures)
 
-    def likeness(self, a: Float[Array, "m d"], b: Float[Array, "l d"]) -> Float[Array, "m l"]:
-        return self.below.likeness(a, b)
-
     @property
     def width(self) -> int:
         return max(self.below.width, self.coefficients.size)
 
     def noise_variance(self) -> Float[Array, " 1"]:
-        noises = jax.vmap(lambda relation: relation.variance_of("noise"))(self.prior.relations)
+        noises = self.prior.relations.variance_of("noise")
         return (self._average(noises) * self.units.scale**2)[None]
 
     def hyperparameters(self) -> dict[str, Any]:
@@ -116,8 +113,7 @@ class UpperLevel(AbstractLevel):
     def restored(self) -> Self:
         below = self.below.restored()
         sites = _sites(below, self.observed)
-        pairs = self.prior.reading.pairs(below, sites, sites)
-        systems = _systems(self.prior, pairs, sites, self.observed)
+        systems = _systems(self.prior, weigh(self.prior.reading, below, sites, self.observed))
         return dataclasses.replace(self, below=below, whiteners=systems.whitener, sites=sites)
 
 
@@ -127,12 +123,13 @@ def _sites(below: AbstractLevel, observed: Observations) -> View:
     return lax.optimization_barrier(below.view(points))
 
 
-def _systems(prior: UpperPrior, pairs: Pairs, sites: View, observed: Observations) -> System:
+def _systems(prior: UpperPrior, evidence: Evidence) -> System:
+    observed = evidence.observed
+
     def system(relation: Relation) -> System:
-        covariance = relation.covariance(pairs)
+        covariance, rounding = evidence.covariance(relation)
         noises = observed.noise_by_row(relation.variance_of("noise"))
-        jitter = rounding(relation, covariance, sites.magnitudes, observed)
-        return factorise(covariance, noises, jitter, observed.present)
+        return factorise(covariance, noises, rounding, observed.present)
 
     return lax.map(system, prior.relations)
 
@@ -140,36 +137,19 @@ def _systems(prior: UpperPrior, pairs: Pairs, sites: View, observed: Observation
 def _condition(
     units: Units, prior: UpperPrior, below: AbstractLevel, sites: View, merged: Samples
 ) -> UpperLevel:
-    observed, reading = observe(merged, units), prior.reading
-    pairs = reading.pairs(below, sites, sites)
-    systems = _systems(prior, pairs, sites, observed)
-    residuals = observed.values - reading.slope * pairs.a.below
+    evidence = weigh(prior.reading, below, sites, observe(merged, units))
+    systems, residuals = _systems(prior, evidence), evidence.residuals(prior.reading)
     coefficients, misfits = jax.vmap(System.solve, (0, None))(systems, residuals)
     misfit = jnp.abs(dot(prior.weights, misfits)).max() * units.scale
     coefficients = nan_unless(misfit <= allowed_misfit(merged)[0], coefficients)
-    return UpperLevel(units, prior, below, observed, coefficients, systems.whitener, sites)
+    return UpperLevel(units, prior, below, evidence.observed, coefficients, systems.whitener, sites)
 
 
 def fit_upper(below: AbstractLevel, merged: Samples, noise: Noise, key: PRNGKeyArray) -> UpperLevel:
     units = choose_units(merged, below.units.scale)
     observed = observe(merged, units)
     sites = _sites(below, observed)
-    frozen_below, frozen_sites, observed = lax.stop_gradient((below, sites, observed))
-    reading: Reading = choose_reading(frozen_below, frozen_sites, observed, units)
-    cheapest: Any = frozen_below
-    while cheapest.cheaper is not None:
-        cheapest = cheapest.cheaper
-    pairs = reading.pairs(frozen_below, frozen_sites, frozen_sites)
-    prior = tune_upper(
-        cheapest,
-        reading,
-        pairs,
-        frozen_sites.magnitudes,
-        observed,
-        noise.known / units.scale**2,
-        noise,
-        key,
-    )
+    prior = tune_upper(*lax.stop_gradient((below, sites, observed)), units, noise, key)
     return _condition(units, prior, below, sites, merged)
 
 

@@ -1,21 +1,23 @@
 """Choosing the relations that a level above the cheapest averages over."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..._numerics.elementary import root
 from ..._numerics.likelihood import log_determinant_and_solve, masked
-from .cheapest import CheapestLevel
-from .gaussian import JITTER_MARGIN, jitter
+from .gaussian import jitter
 from .langevin import sample_ensemble
 from .level import AbstractLevel, View
 from .observations import Noise, Observations, Units
-from .relation import PARTS, Features, Pairs, Relation, count_unknowns, decode
+from .relation import Features, Pairs, Relation, count_unknowns, decode, only
 
 MAX_TUNING_ROWS = 96
+_STEEPEST = 3.0
+_JITTER_MARGIN = 20.0
+"""Tuning assumes this many times the jitter that conditioning adds. The excess joins the fine part
+of the kernel, so a level cannot come to rely on the jitter as noise and then miss its samples."""
 
 
 class Reading(NamedTuple):
@@ -27,14 +29,16 @@ class Reading(NamedTuple):
     """The prior mean of this level over the one below."""
 
     def features(self, below: View) -> Features:
-        return Features(
-            below.points, below.mean - self.offset, below.gradients / self.gradient_scale
-        )
+        gradients = below.gradients / self.gradient_scale
+        # A displacement learnt on gentle slopes says little about a cliff, so they level off.
+        steepness = (gradients**2).sum(1, keepdims=True) / _STEEPEST**2
+        gradients /= jnp.sqrt(jnp.sqrt(jnp.hypot(1, steepness**2)))
+        return Features(below.points, below.mean - self.offset, gradients)
 
     def pairs(self, level: AbstractLevel, a: View, b: View) -> Pairs:
         """From two views of the `level` below."""
-        likeness = level.likeness(a.points, b.points)
-        return Pairs(self.features(a), self.features(b), likeness, level.between(a, b))
+        left = self.features(a)
+        return Pairs(left, left if b is a else self.features(b), level.between(a, b))
 
 
 class UpperPrior(NamedTuple):
@@ -44,61 +48,81 @@ class UpperPrior(NamedTuple):
     weights: Float[Array, " members"]
 
 
-def choose_reading(
+class Evidence(NamedTuple):
+    """A level's samples, with what the level below says about them."""
+
+    observed: Observations
+    pairs: Pairs
+    magnitudes: Float[Array, " n"]
+
+    def residuals(self, reading: Reading) -> Float[Array, " n"]:
+        residuals = self.observed.values - reading.slope * self.pairs.a.below
+        return jnp.where(self.observed.present, residuals, 0)
+
+    def covariance(self, relation: Relation) -> tuple[Float[Array, "n n"], Float[Array, ""]]:
+        """The samples' prior covariance, and its jitter. The level below adds rounding errors."""
+        covariance = relation.covariance(self.pairs)
+        magnitudes = jnp.diag(covariance) + relation.slope**2 * self.magnitudes
+        return covariance, jitter(magnitudes, self.observed.present)
+
+    def for_tuning(self) -> "Evidence":
+        if len(self.magnitudes) <= MAX_TUNING_ROWS:
+            return self
+        rows = self.observed.tuning_rows(MAX_TUNING_ROWS)
+        features = jax.tree.map(lambda column: column[rows], self.pairs.a)
+        pairs = Pairs(features, features, self.pairs.doubt[rows][:, rows])
+        return Evidence(self.observed.take(rows), pairs, self.magnitudes[rows])
+
+
+def weigh(reading: Reading, below: AbstractLevel, sites: View, observed: Observations) -> Evidence:
+    return Evidence(observed, reading.pairs(below, sites, sites), sites.magnitudes)
+
+
+def _choose_reading(
     below: AbstractLevel, sites: View, observed: Observations, units: Units
 ) -> Reading:
     # The levels are taken to be equal, unless this one varies far too little for that.
     slope = jnp.minimum(below.units.scale / units.scale, 3)
-    # The 1 is about the gradient of a level of deviation 1, should the samples all be where it is flat.
-    gradient_scale = root(1 + observed.average((sites.gradients**2).sum(1)))
+    # The 1 is a typical gradient, in case the level is flat at every sample.
+    gradient_scale = jnp.sqrt(1 + observed.average((sites.gradients**2).sum(1)))
     return Reading(observed.average(sites.mean), gradient_scale, slope)
 
 
-def rounding(
-    relation: Relation,
-    covariance: Float[Array, "n n"],
-    magnitudes: Float[Array, " n"],
-    observed: Observations,
-) -> Float[Array, ""]:
-    """The jitter for one relation. The level below brings rounding errors of its own."""
-    return jitter(jnp.diag(covariance) + relation.slope**2 * magnitudes, observed.present)
-
-
 def tune_upper(
-    cheapest: CheapestLevel,
-    reading: Reading,
-    pairs: Pairs,
-    magnitudes: Float[Array, " n"],
+    below: AbstractLevel,
+    sites: View,
     observed: Observations,
-    known_noise: Float[Array, ""],
+    units: Units,
     noise: Noise,
     key: PRNGKeyArray,
 ) -> UpperPrior:
     """With so few samples many relations are plausible, and the mode alone would overfit."""
-    if len(observed.points) > MAX_TUNING_ROWS:
-        rows = observed.tuning_rows(MAX_TUNING_ROWS)
-        features = jax.tree.map(lambda column: column[rows], pairs.a)
-        pairs = Pairs(features, features, pairs.likeness[rows][:, rows], pairs.doubt[rows][:, rows])
-        observed, magnitudes = observed.take(rows), magnitudes[rows]
-    kernel, present = cheapest.prior.kernel, observed.present
-    below = jnp.where(present, pairs.a.below, 0)
-    residuals = observed.values - reading.slope * below
-    is_noise, is_fine = (jnp.array([name == part for name in PARTS]) for part in ("noise", "fine"))
+    reading = _choose_reading(below, sites, observed, units)
+    evidence = weigh(reading, below, sites, observed).for_tuning()
+    observed, residuals = evidence.observed, evidence.residuals(reading)
+    cheapest: Any = below
+    while cheapest.cheaper is not None:
+        cheapest = cheapest.cheaper
+    kernel = cheapest.prior.kernel
 
     def log_likelihood(unknowns: Array, previous: Relation) -> tuple[Array, Relation]:
         relation = decode(unknowns, previous.slope, kernel.rates, kernel.bends)
         if not noise.learnt:
-            relation = relation._replace(
-                variances=jnp.where(is_noise, known_noise, relation.variances)
-            )
-        covariance = relation.covariance(pairs)
-        excess = JITTER_MARGIN * rounding(relation, covariance, magnitudes, observed)
+            variances = jnp.where(only("noise"), noise.known / units.scale**2, relation.variances)
+            relation = relation._replace(variances=variances)
+        covariance, rounding = evidence.covariance(relation)
+        excess = jax.lax.stop_gradient(rounding) * (
+            _JITTER_MARGIN if rounding.dtype == jnp.float64 else 2
+        )
         noises = observed.noise_by_row(relation.variance_of("noise")) + excess
-        matrix = masked(covariance, noises, present)
+        matrix = masked(covariance, noises, observed.present)
         log_determinant, solved = log_determinant_and_solve(matrix, residuals[:, None])
-        slope = reading.slope + relation.variance_of("scale") * (below * solved[:, 0]).sum()
-        updated = relation._replace(variances=relation.variances + is_fine * excess, slope=slope)
-        return -(log_determinant + (residuals * solved[:, 0]).sum()) / 2, updated
+        quadratic, alignment = (jnp.stack([residuals, evidence.pairs.a.below]) * solved.T).sum(1)
+        # The scale is integrated out, so each step passes its posterior mean on to the next.
+        return -(log_determinant + quadratic) / 2, relation._replace(
+            variances=relation.variances + jnp.where(only("fine"), excess, 0),
+            slope=reading.slope + relation.variance_of("scale") * alignment,
+        )
 
     size = count_unknowns(len(kernel.rates))
     initial = decode(jnp.zeros(size), reading.slope, kernel.rates, kernel.bends)

@@ -1,6 +1,5 @@
 """Choosing Kriging's hyperparameters for one output, at the mode of their posterior."""
 
-import functools
 from typing import NamedTuple
 
 import equinox as eqx
@@ -12,7 +11,7 @@ from jaxtyping import Array, Float
 from ..._data.samples import Samples
 from ..._numerics.elementary import epsilon, nonzero
 from ..._numerics.likelihood import evidence
-from ..._numerics.minimise import descend, follow_minimum
+from ..._numerics.minimise import best_descent, follow_minimum
 from ..._numerics.scaling import weighted_mean
 from ..expansion import allowed_misfit
 from .correlations import Correlation
@@ -23,6 +22,7 @@ _OWN_RATE_SD = 1.5
 _NOISE_SD = 6.0
 _TYPICAL_NUGGET = 1e-3
 _TYPICAL_VARIANCE = 0.1
+_TOLERANCE = 1e-13
 
 
 class Hyperparameters(NamedTuple):
@@ -98,26 +98,12 @@ def tune(problem: Problem, candidates: list[Correlation]) -> Hyperparameters:
             is_leaf=lambda n: n is problem.correlation,
         )
 
-    # Each candidate starts roughly where the rougher one ended; a last stage polishes the best.
-    def stage(carry: tuple, index: Array) -> tuple[tuple, None]:
-        latest, best, best_value, best_index = carry
-        polishing = index == count
-        index = jnp.where(polishing, best_index, index)
-        start = jax.tree.map(functools.partial(jnp.where, polishing), best, latest)
-        candidate = with_candidate(frozen, index)
-        end = descend(
-            lambda u: (_cost(u, candidate),) * 2,
-            *start,
-            tolerance=jnp.where(polishing, 1e-13, 0.05),
-        )
-        latest = end.point, end.inverse_hessian
-        keep = functools.partial(jnp.where, polishing | (end.value < best_value))
-        kept = jax.tree.map(keep, (latest, end.value, index), (best, best_value, best_index))
-        return (latest, *kept), None
+    def cost(unknowns: Array, index: Array) -> tuple[Array, Array]:
+        return (_cost(unknowns, with_candidate(frozen, index)),) * 2
 
-    size = problem.samples.x.shape[1] + 1
-    start = jnp.zeros(size), jnp.eye(size) * 2 / (4 + frozen.samples.present.sum())
-    carry = start, start, jnp.full((), jnp.inf), jnp.zeros((), int)
-    _, (unknowns, _), _, index = lax.scan(stage, carry, jnp.arange(count + 1))[0]
+    # Each candidate starts where the rougher one ended: a rough kernel has fewer false modes.
+    starts = jnp.zeros((count, problem.samples.x.shape[1] + 1))
+    compliance = 2 / (4 + frozen.samples.present.sum())
+    best, index = best_descent(cost, starts, compliance, _TOLERANCE, relay=True)
     problem = with_candidate(problem, index)
-    return problem.decode(follow_minimum(_cost, unknowns, problem))
+    return problem.decode(follow_minimum(_cost, best.point, problem))
