@@ -13,7 +13,7 @@ from ..._numerics.elementary import nan_unless
 from ..._numerics.linalg import dot
 from ..._numerics.tiles import in_tiles_of_width
 from .cheapest_prior import CheapestPrior, tune_cheapest
-from .gaussian import System, factorise, influences, jitter
+from .gaussian import System, factorise, influences, jitter, rounding_growth
 from .level import AbstractLevel, View
 from .observations import Noise, Observations, Units, choose_units, observe
 
@@ -39,7 +39,7 @@ class CheapestLevel(AbstractLevel):
         (gradients,) = pull_back(jnp.broadcast_to(self.coefficients, cross.shape))
         deviations = jnp.sqrt(amplitude) * stretch
         detail = _Detail(deviations, cross, influences(self.whitener, cross))
-        magnitudes = kernel.variance * deviations**2
+        magnitudes = rounding_growth(detail.influences) * kernel.variance * deviations**2
         return View(points, mean, stretch[:, None] * gradients, magnitudes, detail)
 
     def between(self, a: View, b: View, depth: int = 0) -> Float[Array, "m l"]:
@@ -80,7 +80,8 @@ def _condition(units: Units, prior: CheapestPrior, merged: Samples) -> CheapestL
     warped, slopes = prior.warp.forward(observed.values)
     coefficients, misfit = system.solve(warped)
     reproduced = jnp.abs(misfit / slopes).max() * units.scale <= allowed_misfit(merged)[0]
-    coefficients = nan_unless(reproduced | (prior.nugget > 0), coefficients)
+    smooths = (prior.nugget > 0) & system.whitener.any()
+    coefficients = nan_unless(reproduced | smooths, coefficients)
     return CheapestLevel(units, prior, observed, coefficients, system.whitener)
 
 

@@ -12,10 +12,9 @@ from ..._numerics.likelihood import masked, whitener_of
 from ..._numerics.linalg import dot, refined_solve
 
 
-def jitter(prior_variances: Float[Array, " n"], present: Bool[Array, " n"]) -> Float[Array, ""]:
-    """The size of the rounding errors in a covariance matrix's eigenvalues."""
-    largest = jnp.where(present, prior_variances, 0).max()
-    return (present.sum() + 8) * epsilon(largest) * largest
+def jitter(magnitudes: Float[Array, "*rows"], present: Bool[Array, " n"]) -> Float[Array, "*rows"]:
+    """What rounding can take from the eigenvalues of a covariance computed from these sizes."""
+    return (present.sum() + 8) * epsilon(magnitudes) * magnitudes
 
 
 class Solution(NamedTuple):
@@ -27,7 +26,7 @@ class Solution(NamedTuple):
 class System(NamedTuple):
     matrix: Float[Array, "n n"]
     whitener: Float[Array, "n n"]
-    """The inverse of a Cholesky factor, with zeros for the absent samples."""
+    """The inverse of a Cholesky factor, with zeros for the absent samples. All 0 if none exists."""
     present: Bool[Array, " n"]
 
     def solve(self, values: Float[Array, " n"]) -> Solution:
@@ -43,14 +42,19 @@ class System(NamedTuple):
 def factorise(
     covariance: Float[Array, "n n"],
     noise: Float[Array, " n"],
-    rounding: Float[Array, ""],
+    rounding: Float[Array, "*#n"],
     present: Bool[Array, " n"],
 ) -> System:
     matrix = masked(covariance, noise, present)
-    whitener = whitener_of(matrix + lax.stop_gradient(rounding) * jnp.eye(len(matrix)))
-    return System(matrix, jnp.where(present[None], whitener, 0), present)
+    whitener = whitener_of(matrix + jnp.diag(lax.stop_gradient(rounding) * present))
+    return System(matrix, jnp.where(present[None] & jnp.isfinite(whitener), whitener, 0), present)
 
 
 def influences(whitener: Float[Array, "n n"], cross: Float[Array, "m n"]) -> Float[Array, "m n"]:
     """`cross` times the inverse matrix. The inverse itself would lose twice as many digits."""
     return dot(dot(cross, whitener.T), whitener)
+
+
+def rounding_growth(influences: Float[Array, "*points n"]) -> Float[Array, "*points"]:
+    """A posterior covariance has about this many times the rounding errors of the prior's."""
+    return 3 * (1 + jnp.abs(influences).sum(-1))

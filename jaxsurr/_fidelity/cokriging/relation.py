@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..._numerics.elementary import nonzero, root
+from ..._numerics.elementary import nonzero
 from ..._numerics.linalg import dot
 from .shapes import matern32, squared_offsets
 
@@ -60,8 +60,8 @@ _RATES = {
 }
 _PIVOT_DEVIATION = 1.5
 _INPUT_RATE_DEVIATION = 1.2
-_BEND_DEVIATION = 3.0
-"""Of all the inputs' bends together."""
+_BEND_DEVIATION = 2.5
+"""It is divided among the inputs, since few samples cannot determine many bends."""
 _INHERITANCE = 0.5
 """The share of the cheapest level's bends, and of its rates' logarithms, expected to carry over."""
 
@@ -158,6 +158,6 @@ def decode(
         _PIVOT_DEVIATION * pivot,
         input_rates,
         shares * jnp.exp(2 * own_variances),
-        _INHERITANCE * cheapest_bends + _BEND_DEVIATION * root(shares) * jnp.sinh(bends),
+        _INHERITANCE * cheapest_bends + _BEND_DEVIATION * shares * jnp.sinh(bends),
         slope,
     )

@@ -12,7 +12,7 @@ from ..._data.samples import Samples
 from ..._models.expansion import allowed_misfit
 from ..._numerics.elementary import nan_unless, nonzero
 from ..._numerics.linalg import dot
-from .gaussian import System, factorise, influences
+from .gaussian import System, factorise, influences, rounding_growth
 from .level import AbstractLevel, View
 from .observations import Noise, Observations, Units, choose_units, observe
 from .relation import Relation
@@ -66,7 +66,7 @@ class UpperLevel(AbstractLevel):
             corrections - correction[None],
         )
         mean = reading.slope * reading.features(below).below + correction
-        magnitudes = self._average(jnp.abs(cross).max(-1))
+        magnitudes = self._average(rounding_growth(detail.influences) * jnp.abs(cross).max(-1))
         magnitudes += self._average(relations.slope**2) * below.magnitudes
         return View(points, mean, below.gradients, magnitudes, detail)
 
@@ -140,6 +140,9 @@ def _condition(
     evidence = weigh(prior.reading, below, sites, observe(merged, units))
     systems, residuals = _systems(prior, evidence), evidence.residuals(prior.reading)
     coefficients, misfits = jax.vmap(System.solve, (0, None))(systems, residuals)
+    # Should rounding leave a member's matrix without a factor, the others take its place.
+    weights = jnp.where(systems.whitener.any((1, 2)), prior.weights, 0)
+    prior = prior._replace(weights=weights / weights.sum())
     misfit = jnp.abs(dot(prior.weights, misfits)).max() * units.scale
     coefficients = nan_unless(misfit <= allowed_misfit(merged)[0], coefficients)
     return UpperLevel(units, prior, below, evidence.observed, coefficients, systems.whitener, sites)

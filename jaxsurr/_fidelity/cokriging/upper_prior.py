@@ -59,7 +59,7 @@ class Evidence(NamedTuple):
         residuals = self.observed.values - reading.slope * self.pairs.a.below
         return jnp.where(self.observed.present, residuals, 0)
 
-    def covariance(self, relation: Relation) -> tuple[Float[Array, "n n"], Float[Array, ""]]:
+    def covariance(self, relation: Relation) -> tuple[Float[Array, "n n"], Float[Array, " n"]]:
         """The samples' prior covariance, and its jitter. The level below adds rounding errors."""
         covariance = relation.covariance(self.pairs)
         magnitudes = jnp.diag(covariance) + relation.slope**2 * self.magnitudes
@@ -111,7 +111,7 @@ def tune_upper(
             variances = jnp.where(only("noise"), noise.known / units.scale**2, relation.variances)
             relation = relation._replace(variances=variances)
         covariance, rounding = evidence.covariance(relation)
-        excess = jax.lax.stop_gradient(rounding) * (
+        excess = jax.lax.stop_gradient(jnp.where(observed.present, rounding, 0).max()) * (
             _JITTER_MARGIN if rounding.dtype == jnp.float64 else 2
         )
         noises = observed.noise_by_row(relation.variance_of("noise")) + excess
