@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from ._data.arrays import is_traced
 from ._data.samples import Samples
 from ._numerics.tiles import LARGE_TILE, in_tiles
 
@@ -161,7 +162,7 @@ def nested_structures(structure: AbstractStructure) -> Iterator[AbstractStructur
 
 def show(value: Any) -> str:
     """A setting or a hyperparameter on one short line."""
-    if isinstance(value, jax.core.Tracer):
+    if is_traced(value):
         return "<traced>"
     if eqx.is_array(value) and jnp.issubdtype(value.dtype, jnp.floating):
         formatter: Any = {"float_kind": "{:.4g}".format}

@@ -5,8 +5,7 @@ MAX_SAMPLES = 10_000_000
 MAX_VALUES = 2**29
 """Numbers in one level's samples, or in one array of a model: 4 GiB in float64."""
 MAX_DENSE_SAMPLES = 20_000
-MAX_PAIRWISE_SAMPLES = 250_000
-"""For fits that visit every pair of samples but store no matrix."""
+MAX_ITERATIVE_SAMPLES = 500_000
 MAX_POLYNOMIAL_TERMS = 5_500
 
 

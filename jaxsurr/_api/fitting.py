@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from .._base import AbstractStructure, nested_structures, require_structure
+from .._base import AbstractStructure, require_structure
 from .._data.arrays import Numbers, is_traced, to_numbers
 from .._data.checks import (
     level_name,
@@ -20,8 +20,8 @@ from .._data.settings import require_integer, require_length
 from .._data.table import Table, table_of
 from .._limits import MAX_DENSE_SAMPLES, require_table
 from .failure import checked
-from .model import AbstractModel, model_of, require_model, require_unstacked
-from .state import append, fit_state, refit_state, seed_of
+from .model import AbstractModel, model_of, require_single
+from .state import fit_state, refit_state, seed_of
 
 
 def fit(
@@ -50,7 +50,6 @@ def fit(
         key: For anything random. The default is fixed, so fits repeat.
     """
     require_structure(structure, "`structure`")
-    _require_extras(structure)
     levels = [(x, y, weights), *_cheaper_levels(low)]
     layout = layout_of(levels)
     labels = [f"{level_name(depth, len(levels))} " if depth else "" for depth in range(len(levels))]
@@ -95,7 +94,11 @@ def update(
         filled = counts[depth] if counts else int(state.tables[depth].filled)
         capacity = _capacity_for(filled + new.capacity, capacity)
     require_table(capacity, model.layout.inputs, model.layout.outputs)
-    tables = append(state.tables, new, depth, capacity)
+    tables = list(state.tables)
+    if capacity > tables[depth].capacity:
+        tables[depth] = tables[depth].resized(capacity)
+    tables[depth] = tables[depth].appended(new)
+    tables = tuple(tables)
     if retune:
         state = fit_state(state.structure, tables, state.bounds, state.seed)
     else:
@@ -136,15 +139,8 @@ def reserve(model: Any, low: int | list[int] = 0, high: int = 0) -> Any:
     )
 
 
-def _require_extras(structure: AbstractStructure) -> None:
-    for part in nested_structures(structure):
-        part.require_extras()
-
-
 def _require_updatable(model: AbstractModel) -> None:
-    require_model(model)
-    require_unstacked(model.state.sound)
-    _require_extras(model.structure)
+    require_single(model)
     if model.counts is None:
         checked(model)  # more room would hide an overflow
 
@@ -176,7 +172,7 @@ def _cheaper_levels(low: Any) -> list[tuple[Any, Any, Any]]:
         raise TypeError(
             "`low` must be (x, y), (x, y, weights), or a list of such tuples, cheapest first."
         )
-    return [(*level, None)[:3] for level in levels[::-1]]
+    return [(x, y, weights[0] if weights else None) for x, y, *weights in levels[::-1]]
 
 
 def _read_table(layout: Layout, x: Any, y: Any, weights: Any, label: str) -> Table:

@@ -1,7 +1,6 @@
 """The fitted models that users hold."""
 
 import dataclasses
-import functools
 from typing import Any, Self
 
 import equinox as eqx
@@ -10,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from .._base import AbstractStructure, AbstractSurrogate, show
+from .._base import AbstractStructure
 from .._data.arrays import Names, is_traced
-from .._data.checks import level_name
 from .._data.layout import Layout
 from .._data.table import bounding_box
 from .._fidelity.additive import VariableFidelityStructure, residual_samples
-from .._numerics.elementary import nan_unless
+from .answers import predictions, require_unstacked
+from .printing import describe
 from .state import State
 
 
@@ -29,8 +28,7 @@ class AbstractModel(eqx.Module):
     """Rows in each level, the highest fidelity first; None after `reserve`, when they may vary."""
 
     def __call__(self, x: Any) -> Float[Array, "..."]:
-        state, layout = self.state, self.layout
-        return _predict(state.surrogate, state.sound, layout.read_queries(x), layout)
+        return evaluate(self, x)
 
     @property
     def structure(self) -> AbstractStructure:
@@ -73,7 +71,7 @@ class AbstractModel(eqx.Module):
     def _corner(self, side: int) -> Float[Array, "*stack d"]:
         if (given := self.state.bounds[side]) is not None:
             return given
-        return _over_stack(bounding_box, self.state)(self.state.tables)[..., side, :]
+        return over_stack(bounding_box, self.state)(self.state.tables)[..., side, :]
 
     def _rows(self, field: str) -> Array:
         axis = jnp.ndim(self.state.sound)
@@ -109,7 +107,7 @@ class AbstractModel(eqx.Module):
         if isinstance(fidelity, str) and fidelity in ("high", "low"):
             return 0 if fidelity == "high" else levels - 1
         whole = np.ndim(fidelity) == 0 and np.asarray(fidelity).dtype.kind in "iu"
-        if whole and 0 <= fidelity < levels:
+        if whole and 0 <= int(fidelity) < levels:
             return levels - 1 - int(fidelity)
         raise ValueError(
             f"Unknown `fidelity` {fidelity!r}. Use 'high', 'low', or a number from 0 (the "
@@ -131,8 +129,12 @@ class AbstractModel(eqx.Module):
     def at(self, fidelity: Any) -> "AbstractModel":
         return self if fidelity is None else self.below(self.depth_of(fidelity))
 
+    def __hash__(self) -> int:
+        """By identity, since arrays have no hash and `jax.jit(model)` needs one."""
+        return id(self)
+
     def __repr__(self) -> str:
-        return "\n".join(_describe(self))
+        return describe(self)
 
 
 class SingleFidelitySurrogate(AbstractModel):
@@ -161,7 +163,7 @@ class VariableFidelitySurrogate(AbstractModel):
     def eps_surr(self) -> AbstractModel:
         """The correction, as a model of the residuals at the high-fidelity samples."""
         structure, surrogate = self.eps_structure, self.state.surrogate
-        table = self.state.tables[0]._replace(y=_over_stack(_residuals, self.state)(self.state))
+        table = self.state.tables[0]._replace(y=over_stack(_residuals, self.state)(self.state))
         state = self.state._replace(structure=structure, surrogate=surrogate.eps, tables=(table,))  # pyright: ignore[reportAttributeAccessIssue]
         return model_of(state, self.layout, self.counts and self.counts[:1])
 
@@ -169,6 +171,18 @@ class VariableFidelitySurrogate(AbstractModel):
 def model_of(state: State, layout: Layout, counts: tuple[int, ...] | None) -> AbstractModel:
     kind = VariableFidelitySurrogate if len(state.tables) > 1 else SingleFidelitySurrogate
     return kind(state, layout, counts)
+
+
+def evaluate(model: AbstractModel, x: Any) -> Float[Array, "..."]:
+    """A plain function, since binding an Equinox method takes as long as the compiled call."""
+    state, layout = model.state, model.layout
+    return predictions(state.surrogate, state.sound, layout.read_queries(x), layout)
+
+
+def require_single(model: Any) -> None:
+    """Raises unless `model` is one fitted model, and not a stack."""
+    require_model(model)
+    require_unstacked(model.state.sound)
 
 
 def require_model(model: Any) -> None:
@@ -179,42 +193,13 @@ def require_model(model: Any) -> None:
         raise TypeError(f"Expected a fitted model, but got a {type(model).__name__}.{hint}")
 
 
-def require_unstacked(sound: Array) -> None:
-    if jnp.ndim(sound):
-        raise ValueError(
-            f"This is a stack of models, of shape {sound.shape}. Map over it, as in "
-            "jax.vmap(predict, in_axes=(0, None))(models, x)."
-        )
-
-
-def answer_queries(ask: Any, sound: Array, x: Array, layout: Layout) -> Float[Array, "..."]:
-    """Applies `ask`, from `(m, d)` to `(..., m, k)`, to queries in the user's shape."""
-    require_unstacked(sound)
-    batch = layout.batch_shape(x.shape)
-    points = x.reshape(x.size // layout.inputs, layout.inputs).astype(sound.dtype)
-    # A bad query is replaced, so that it cannot reach other queries' results or derivatives.
-    finite = jnp.isfinite(points).all(1, keepdims=True)
-    values = ask(jnp.where(finite, points, 0))
-    if values.shape[-2:] != (points.shape[0], layout.outputs):
-        raise ValueError(
-            f"A surrogate must give {layout.outputs} outputs, in an array of that length."
-        )
-    values = nan_unless(jnp.broadcast_to(finite & (sound > 0), values.shape), values)
-    return values.reshape(values.shape[:-2] + batch + layout.output_shape)
-
-
-@functools.partial(jax.jit, static_argnums=3)
-def _predict(surrogate: AbstractSurrogate, sound: Array, x: Array, layout: Layout) -> Array:
-    return answer_queries(surrogate.evaluate_batch, sound, x, layout)
-
-
 @jax.jit
 def _residuals(state: State) -> Float[Array, "n k"]:
     assert state.surrogate.cheaper is not None
     return residual_samples(state.samples, state.surrogate.cheaper).y
 
 
-def _over_stack(function: Any, state: State) -> Any:
+def over_stack(function: Any, state: State) -> Any:
     for _ in range(jnp.ndim(state.sound)):
         function = jax.vmap(function)
     return function
@@ -222,28 +207,3 @@ def _over_stack(function: Any, state: State) -> Any:
 
 def _shaped(values: Float[Array, "*rows c"], shape: tuple[int, ...]) -> Array:
     return values.reshape(values.shape[:-1] + shape)
-
-
-def _describe(model: AbstractModel) -> list[str]:
-    layout, sound = model.layout, model.state.sound
-
-    def columns(count: int, noun: str, names: Names) -> str:
-        return f"{count} {noun}{'s' * (count > 1)}" + (f" ({', '.join(names)})" if names else "")
-
-    inputs = columns(layout.inputs, "input", layout.input_names)
-    heading = f"{type(model).__name__}: {inputs} -> {columns(layout.outputs, 'output', layout.output_names)}"
-    if not eqx.is_array(sound) or is_traced(model):
-        return [heading]
-    if sound.ndim:
-        return [heading, f"  a stack of shape {sound.shape} of {model.structure!r}"]
-
-    lines = [heading + ("" if sound else "; the fit failed, and `check` says why")]
-    for depth, size in enumerate(model.sizes):
-        level = model.below(depth)
-        name = f"{level_name(depth, model.num_levels)}: " if model.num_levels > 1 else ""
-        fitted_by = getattr(level, "eps_structure", None)
-        what = repr(level.structure) if fitted_by is None else f"corrected by {fitted_by!r}"
-        lines.append(f"  {name}{size} sample{'s' * (size > 1)}, {what}")
-        chosen = level.state.surrogate.hyperparameters()
-        lines += [f"    {name} = {show(value)}" for name, value in chosen.items()]
-    return lines

@@ -14,7 +14,8 @@ from .._limits import MAX_DENSE_SAMPLES, MAX_VALUES, require_at_most
 from .._numerics.elementary import epsilon, nonzero, root
 from .._numerics.linalg import cholesky, dot
 from .._numerics.tiles import tiled
-from .model import AbstractModel, answer_queries, require_model
+from .answers import answer_queries
+from .model import AbstractModel, evaluate, require_model
 
 
 def predict(model: Any, x: Any, *, fidelity: Any = None) -> Float[Array, "..."]:
@@ -29,7 +30,7 @@ def predict(model: Any, x: Any, *, fidelity: Any = None) -> Float[Array, "..."]:
         An array of the batch's shape, then `k` if `y` had it.
     """
     require_model(model)
-    return model.at(fidelity)(x)
+    return evaluate(model if fidelity is None else model.at(fidelity), x)
 
 
 def predict_std(model: Any, x: Any, *, fidelity: Any = None) -> Float[Array, "..."]:
@@ -66,7 +67,7 @@ def with_error_bars(model: Any, fidelity: Any = None) -> AbstractModel:
 
 
 # A fixed width, for tiles of 512 points: triangular solves want that many columns at any size.
-_variance = tiled(lambda surrogate, point: surrogate.variance(point), lambda _: 256)
+_variance = tiled(lambda surrogate, point: surrogate.variance(point), lambda _: 1024)
 
 
 def variances(surrogate: AbstractSurrogate, points: Float[Array, "m d"]) -> Float[Array, "m k"]:

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from .._base import AbstractStructure, AbstractSurrogate
+from .._base import AbstractStructure, AbstractSurrogate, nested_structures
 from .._data.checks import blurred_in_float32
 from .._data.samples import Samples
 from .._data.table import Table, bounding_box, to_samples
@@ -43,7 +43,7 @@ class State(NamedTuple):
 
 
 def seed_of(key: Any) -> Any:
-    """A key's bits in halves of 16, which floats hold exactly. Integer leaves would break `grad`."""
+    """A key's bits in halves of 16, which floats hold exactly: integers would break `grad`."""
     if key is None:
         return np.zeros((2, 2))
     try:
@@ -73,14 +73,13 @@ def _judged(state: State) -> State:
     verdicts.append(all_finite((state.surrogate.compact(), state.bounds)))
     lb, ub = state.bounds
     if lb is not None and ub is not None:
-        verdicts.append((lb <= ub).all())
+        verdicts.append(jnp.all(lb <= ub))
     if state.box.dtype == jnp.float32:
-        verdicts.append(~blurred_in_float32(*state.box).any())
+        verdicts.append(~jnp.any(blurred_in_float32(*state.box)))
     return state._replace(sound=functools.reduce(jnp.logical_and, verdicts).astype(state.box.dtype))
 
 
-@jax.jit
-def fit_state(
+def first_state(
     structure: AbstractStructure, tables: tuple[Table, ...], bounds: Bounds, seed: Array
 ) -> State:
     box = bounding_box(tables)
@@ -90,15 +89,23 @@ def fit_state(
     return _judged(State(structure, surrogate, tables, box, bounds, seed, jnp.ones(())))
 
 
+def _require_extras(structure: AbstractStructure) -> None:
+    for part in nested_structures(structure):
+        part.require_extras()
+
+
+@jax.jit
+def fit_state(
+    structure: AbstractStructure, tables: tuple[Table, ...], bounds: Bounds, seed: Array
+) -> State:
+    _require_extras(structure)
+    return first_state(structure, tables, bounds, seed)
+
+
 @jax.jit
 def refit_state(state: State) -> State:
     """Fits the tables again, keeping the hyperparameters and the scales."""
+    _require_extras(state.structure)
     return _judged(
         state._replace(surrogate=state.structure.refit(state.surrogate, state.samples, state.key))
     )
-
-
-@functools.partial(jax.jit, static_argnames=("depth", "capacity"))
-def append(tables: tuple[Table, ...], new: Table, depth: int, capacity: int) -> tuple[Table, ...]:
-    """Adds rows to the level `depth` steps below the highest, in storage of that capacity."""
-    return (*tables[:depth], tables[depth].resized(capacity).appended(new), *tables[depth + 1 :])

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int
 from .._data.arrays import Names
 from .._numerics.elementary import nonzero
 from .failure import check
-from .model import require_model, require_unstacked
+from .model import require_single
 from .querying import variances
 from .state import State, fit_state
 
@@ -68,8 +68,7 @@ def cross_validate(model: Any) -> CrossValidation:
     Kernel models and regressions have a closed form. Others are refitted: once for each row up to
     50 rows, and in 50 folds beyond.
     """
-    require_model(model)
-    require_unstacked(model.state.sound)
+    require_single(model)
     check(model)
     state, size = model.state, model.sizes[0]
     weights = np.asarray(state.tables[0].weights)[:size]

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
 
 Numbers: TypeAlias = np.ndarray | jax.Array
 Names: TypeAlias = tuple[str, ...] | None
@@ -20,7 +21,7 @@ _TYPES = {
 
 
 def is_traced(tree: Any) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(tree))
 
 
 def working_dtype() -> np.dtype:

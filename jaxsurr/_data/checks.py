@@ -61,7 +61,8 @@ def require_resolution(tables: Sequence[Table], layout: Layout) -> None:
     for column in np.flatnonzero(blurred_in_float32(x.min(0), x.max(0))):
         name = repr(layout.input_names[column]) if layout.input_names else column
         raise ValueError(
-            f"Input {name} varies by too little beside its size; subtract its offset. {FLOAT32_ADVICE}"
+            f"Input {name} varies by too little beside its size; subtract its offset. "
+            + FLOAT32_ADVICE
         )
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -58,7 +57,7 @@ def static_numbers(value: Any) -> Any:
     """An exponent, or one an input, as Python floats: a fixed power compiles to multiplications."""
     if value is None:
         return None
-    if isinstance(value, jax.core.Tracer):
+    if is_traced(value):
         raise TypeError("The exponent `p` is static: it cannot be traced or differentiated.")
     numbers = np.asarray(to_numbers(value, "`p`"))
     return float(numbers) if numbers.ndim == 0 else tuple(numbers.ravel().tolist())

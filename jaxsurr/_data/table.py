@@ -1,7 +1,9 @@
 """One level's samples as a model stores them: as given, with spare rows for updates."""
 
+import functools
 from typing import NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -32,6 +34,7 @@ class Table(NamedTuple):
         faulty = faulty_rows(self.x, self.y, self.weights)
         return ~faulty.any() & (self.weights > 0).any() & (self.filled <= self.capacity)
 
+    @functools.partial(jax.jit, static_argnums=1)
     def resized(self, capacity: int) -> Self:
         def resize(rows: Array) -> Array:
             spare = [(0, max(capacity - self.capacity, 0))] + [(0, 0)] * (rows.ndim - 1)
@@ -39,6 +42,7 @@ class Table(NamedTuple):
 
         return self._replace(x=resize(self.x), y=resize(self.y), weights=resize(self.weights))
 
+    @jax.jit
     def appended(self, new: "Table") -> "Table":
         rows = lax.stop_gradient(self.filled).astype(int) + jnp.arange(new.capacity)
         x, y, weights = (

@@ -127,8 +127,11 @@ class VariableFidelityStructure(AbstractStructure):
         low = self.low_fid_structure
         if len(sizes) > 2 and not low.has_levels:
             low = VariableFidelityStructure(None, low, self.high_fid_structure)
+        low = low.for_levels(sizes[1:])
+        if self.num_high_fidel is None and low is self.low_fid_structure:
+            return self
         # The count is dropped, since updates change it and it would force recompilation.
-        return VariableFidelityStructure(None, low.for_levels(sizes[1:]), self.high_fid_structure)
+        return VariableFidelityStructure(None, low, self.high_fid_structure)
 
     @property
     def cheaper(self) -> AbstractStructure:

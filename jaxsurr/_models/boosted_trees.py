@@ -128,13 +128,14 @@ class XGBoostStructure(AbstractStructure):
         return PerOutput(map_outputs(lambda _, output: self._fit_output(output), None, samples))
 
     def _fit_output(self, samples: Samples) -> Forest:
-        x, weights = lax.stop_gradient(samples.x), samples.weights
+        x = jnp.where(samples.inverse_ranges[None] > 0, lax.stop_gradient(samples.x), 0)
+        weights = samples.weights
         standard, base, _ = standardise(samples.y, weights)
-        nodes = jax.ShapeDtypeStruct((self.num_round, 2**self.max_depth - 1), x.dtype)
+        nodes: Any = jax.ShapeDtypeStruct((self.num_round, 2**self.max_depth - 1), x.dtype)
         data = lax.stop_gradient((x, standard[:, 0], weights))
         splits = jax.pure_callback(
             self._grow, Splits(nodes, nodes), *data, vmap_method="sequential"
-        )  # pyright: ignore[reportArgumentType]
+        )
 
         # XGBoost's own leaves are these in float32, and have no derivative.
         def fit_leaves(residuals: Array, tree: Splits) -> tuple[Array, Array]:
@@ -174,7 +175,7 @@ class XGBoostStructure(AbstractStructure):
 
 
 def _walk(tree: dict[str, list], source: int = 0, node: int = 0) -> list[tuple[int, int, int]]:
-    """Each split of one of XGBoost's trees: its place in a complete tree, its input and its rank."""
+    """Each split of one of XGBoost's trees: its node in a complete tree, input and rank."""
     left, right = tree["left_children"][source], tree["right_children"][source]
     if left < 0:
         return []

@@ -1,20 +1,23 @@
 """A sum of kernels plus a polynomial: the form of every kernel interpolant."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float
 
 from .._base import AbstractSurrogate
 from .._data.checks import FLOAT32_TOLERANCE
 from .._data.samples import Samples
-from .._limits import require_dense
-from .._numerics.elementary import nan_unless, nonzero
+from .._limits import MAX_ITERATIVE_SAMPLES, require_at_most, require_dense
+from .._numerics.compact_solve import solve_compact
+from .._numerics.elementary import epsilon, nan_unless, nonzero
 from .._numerics.kernel_solve import KernelSystem, factorise
 from .._numerics.kernel_sum import Terms, kernel_sum
 from .._numerics.kernels import AbstractKernel
-from .._numerics.polynomial import Polynomial, determined_basis
+from .._numerics.linalg import cholesky, dot, solve_lower
+from .._numerics.polynomial import Basis, Polynomial, determined_basis
 from .._numerics.scaling import rescale
 
 
@@ -61,29 +64,81 @@ class Interpolation(NamedTuple):
         return self.expansion.terms.coefficients * variances[:, None], variances
 
 
+class _Frame(NamedTuple):
+    """The samples as a solver wants them, and the way back from its solution."""
+
+    basis: Basis
+    centres: Float[Array, "n d"]
+    targets: Float[Array, "n k"]
+    expansion: Callable[[Float[Array, "n k"], Float[Array, "q k"]], Expansion]
+
+
+def _frame(
+    samples: Samples, kernel: AbstractKernel, rates: Float[Array, " d"], degree: int
+) -> _Frame:
+    present, trend_rates = samples.present, 2 * samples.inverse_ranges
+    basis = determined_basis(samples.x, present.astype(rates.dtype), trend_rates, degree)
+    centres = rescale(samples.x, basis.origin, rates)
+    # The constant term takes any offset whole, so a constant `y` leaves no rounding behind.
+    offset = samples.y[jnp.argmax(present)][None] * (degree >= 0)
+
+    def expansion(coefficients: Array, trend: Array) -> Expansion:
+        trend += jnp.eye(len(trend), 1) * offset
+        polynomial = Polynomial(basis.origin, trend_rates, trend, degree)
+        return Expansion(Terms(kernel, centres, coefficients), rates, polynomial)
+
+    return _Frame(basis, centres, jnp.where(present[:, None], samples.y - offset, 0), expansion)
+
+
 def interpolate(
     samples: Samples,
     kernel: AbstractKernel,
     rates: Float[Array, " d"],
     degree: int,
-    noise: Float[ArrayLike, ""] = 0.0,
+    noise: Float[Array, ""] | float = 0.0,
 ) -> Interpolation:
     """Fits samples whose repeats are merged. `noise` over a weight joins the matrix's diagonal."""
     require_dense(len(samples.x))
-    present, trend_rates = samples.present, 2 * samples.inverse_ranges
-    basis = determined_basis(samples.x, present.astype(rates.dtype), trend_rates, degree)
-    centres = rescale(samples.x, basis.origin, rates)
+    frame = _frame(samples, kernel, rates, degree)
     ridge = noise / nonzero(samples.weights)
-    system = factorise(kernel.matrix(centres, centres), ridge, present, basis, degree)
+    matrix = kernel.matrix(frame.centres, frame.centres)
+    across = jnp.outer((samples.upper - samples.lower) * rates, jnp.array([0.6, 1]))
+    far_size = jnp.maximum(*jnp.abs(kernel(list(across)))) if degree > 0 else 0.0
+    system = factorise(matrix, ridge, samples.present, frame.basis, degree, far_size)
+    coefficients, trend, misfit = system.solve(frame.targets)
+    return Interpolation(frame.expansion(coefficients, trend), system, misfit)
 
-    # The constant term takes any offset whole, so a constant `y` leaves no rounding behind.
-    offset = samples.y[jnp.argmax(present)][None] * (degree >= 0)
-    coefficients, trend, misfit = system.solve(jnp.where(present[:, None], samples.y - offset, 0))
-    trend += jnp.eye(len(trend), 1) * offset
-    polynomial = Polynomial(basis.origin, trend_rates, trend, degree)
-    return Interpolation(
-        Expansion(Terms(kernel, centres, coefficients), rates, polynomial), system, misfit
+
+def interpolate_iteratively(
+    samples: Samples,
+    kernel: AbstractKernel,
+    rates: Float[Array, " d"],
+    degree: int,
+    tolerance: float,
+    max_iterations: int,
+) -> Expansion:
+    """`interpolate` for a definite kernel of compact support. It fails if it does not converge."""
+    remedy = "Wrap the structure in LocalStructure, which takes millions of samples."
+    require_at_most(MAX_ITERATIVE_SAMPLES, len(samples.x), "samples for one system", remedy)
+    frame = _frame(samples, kernel, rates, degree)
+    q, terms = frame.basis.columns, len(frame.basis.kept)
+    tolerance = max(tolerance, 10 * epsilon(q))
+    columns = jnp.hstack([q, frame.targets])
+    solved, residuals = solve_compact(
+        kernel, frame.centres, samples.present, columns, tolerance, max_iterations
     )
+
+    # The polynomial is the generalised least-squares one, which leaves `c` orthogonal to it.
+    factor = cholesky(dot(q.T, solved[:, :terms]) + jnp.diag(~frame.basis.kept))
+    amounts = solve_lower(factor, solve_lower(factor, dot(q.T, solved[:, terms:])), transpose=True)
+    coefficients, residuals = (
+        a[:, terms:] - dot(a[:, :terms], amounts) for a in (solved, residuals)
+    )
+    allowed = jnp.maximum(
+        allowed_misfit(samples), tolerance * jnp.linalg.norm(frame.targets, axis=0)
+    )
+    coefficients = nan_unless((jnp.abs(residuals).max(0) <= allowed)[None], coefficients)
+    return frame.expansion(coefficients, frame.basis.monomial_coefficients(amounts))
 
 
 def per_row(

@@ -9,8 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from .._base import AbstractStructure, AbstractSurrogate
 from .._data.samples import Samples
 from .._data.settings import optional_numbers, per_column, require_positive, static_numbers
-from .._limits import MAX_PAIRWISE_SAMPLES, require_at_most
-from .._numerics.elementary import nonzero, power
+from .._numerics.elementary import nonzero, power, smallest
 from .._numerics.kernels import pairwise_offsets, squared_norm
 from .._numerics.linalg import dot
 from .._numerics.scaling import rescale
@@ -35,7 +34,7 @@ class InverseDistanceSurrogate(AbstractSurrogate):
 def _mean(model: InverseDistanceSurrogate, point: Float[Array, " d"]) -> Float[Array, " k"]:
     present = model.present > 0
     squares = squared_norm(pairwise_offsets(point[None], model.centres))[0]
-    nearest = jnp.where(present, squares, jnp.inf).min()
+    nearest = smallest(jnp.where(present, squares, jnp.inf))
     # Relative to the nearest sample's, the weights neither overflow nor divide by 0 at a sample.
     ratios = jnp.where(present, jnp.where(squares == 0, 1, nearest / nonzero(squares)), 0)
     sums = dot(
@@ -69,10 +68,6 @@ class InverseDistanceStructure(AbstractStructure):
         require_positive("scale_factor", self.scale_factor)
 
     def fit(self, samples: Samples, key: PRNGKeyArray) -> InverseDistanceSurrogate:
-        remedy = "LocalStructure(RadialBasisStructure()) takes millions."
-        require_at_most(
-            MAX_PAIRWISE_SAMPLES, len(samples.x), "samples for inverse distance", remedy
-        )
         merged, rates = samples.merged(), samples.inverse_ranges
         if self.scale_factor is not None:
             rates = 1 / per_column("scale_factor", self.scale_factor, len(rates))

@@ -53,7 +53,7 @@ class AbstractKernelStructure(AbstractStructure):
         require_positive(self.scale_name, self.scale)
 
     def failure_advice(self) -> str:
-        flat = f"The kernel may be too flat: change `{self.scale_name}` to narrow it, or leave it out. "
+        flat = f"The kernel may be too flat: narrow it by `{self.scale_name}`, or omit that. "
         return (
             f"It cannot reproduce the samples. {flat if self.scale is not None else ''}"
             "If samples lie close together and differ by noise, smooth them with "
@@ -73,14 +73,13 @@ class AbstractKernelStructure(AbstractStructure):
         # With a scale of our choosing, only noise between crowded samples can cause a misfit,
         # and an error would leave the user worse off than a slight one.
         lenience = 100 if self.scale is None and rates.dtype == jnp.float64 else 1
-        expansion = self._interpolate(merged, rates).checked(lenience * allowed_misfit(merged))
-        return dataclasses.replace(expansion, scale_name=self.scale_name)
+        return self._interpolate(merged, rates).checked(lenience * allowed_misfit(merged))
 
     def _searched_rates(self, merged: Samples) -> Float[Array, " d"]:
         """Narrows the kernel step by step, for the least leave-one-out error that is solvable."""
         widest = self.rates(merged)
         merged = lax.stop_gradient(merged)
-        allowed = allowed_misfit(merged)[0] / 100
+        allowed = allowed_misfit(merged)[0] / 1000
 
         def narrow(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             step, best_step, best_score = carry
@@ -88,7 +87,7 @@ class AbstractKernelStructure(AbstractStructure):
             error = jnp.linalg.norm(fitted.held_out()[0]) / jnp.sqrt(merged.present.sum())
             # The misfit before refinement, which unlike the final one is not rounding noise.
             misfit = fitted.system.jitter * jnp.abs(fitted.expansion.terms.coefficients).max()
-            score = error + merged.spread[0] * (1e-9 + jnp.maximum(misfit / allowed - 1, 0))
+            score = (error + allowed) * jnp.maximum(misfit / allowed, 1) ** 2
             better = score < 0.99 * best_score
             return (
                 step + 1,
@@ -110,7 +109,8 @@ class AbstractKernelStructure(AbstractStructure):
     def refit(self, previous: Any, samples: Samples, key: PRNGKeyArray) -> AbstractSurrogate:
         def expand(member: Expansion | None, merged: Samples) -> Expansion:
             choose = self._searched_rates if self._searches else self.rates
-            return self.expand(merged, choose(merged) if member is None else member.rates)
+            expansion = self.expand(merged, choose(merged) if member is None else member.rates)
+            return dataclasses.replace(expansion, scale_name=self.scale_name)
 
         if self._searches:
             return PerOutput(map_outputs(expand, previous, samples.merged()))

@@ -1,5 +1,6 @@
 """Lobachevsky splines."""
 
+import functools
 import math
 
 import equinox as eqx
@@ -18,7 +19,7 @@ class LobachevskyKernel(AbstractKernel):
     order: int = eqx.field(static=True)
 
     def __call__(self, offsets: Offsets) -> Float[Array, "*pairs"]:
-        return math.prod(map(self._spline, offsets[1:]), start=self._spline(offsets[0]))
+        return functools.reduce(jnp.multiply, map(self._spline, offsets))
 
     def _spline(self, offset: Float[Array, "*pairs"]) -> Float[Array, "*pairs"]:
         n = self.order
@@ -33,7 +34,7 @@ class LobachevskyKernel(AbstractKernel):
 class LobachevskyStructure(AbstractKernelStructure):
     """A sum of products of B-splines of order `n`, plus a polynomial.
 
-    The spline of an offset `dx` is `sum_l (-1)^l C(n, l) max(sqrt(n/3) alpha dx + n - 2l, 0)^(n-1)`.
+    At an offset `dx` it is `sum_l (-1)^l C(n, l) max(sqrt(n/3) alpha dx + n - 2l, 0)^(n-1)`.
 
     Args:
         alpha: An inverse length, or one an input. By default it follows each input's range; for

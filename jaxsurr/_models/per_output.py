@@ -6,11 +6,11 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Float
 
 from .._base import AbstractSurrogate
 from .._data.samples import Samples
+from .._numerics.tiles import map_stacked
 
 
 class PerOutput(AbstractSurrogate):
@@ -18,7 +18,7 @@ class PerOutput(AbstractSurrogate):
     """Surrogates of one output each, stacked along a first axis."""
 
     def _gather(self, ask: Callable[[Any], Array]) -> Array:
-        return map_members(ask, self.members)[:, 0]
+        return map_stacked(ask, self.members)[:, 0]
 
     def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
         return self._gather(lambda member: member.evaluate(point))
@@ -58,15 +58,7 @@ class PerOutput(AbstractSurrogate):
         return type(self)(self.members.compact())
 
     def restored(self) -> Self:
-        return type(self)(map_members(lambda member: member.restored(), self.members))
-
-
-def map_members(function: Callable[[Any], Any], stacked: Any) -> Any:
-    """`lax.map`, without the loop when there is one member."""
-    if len(jax.tree.leaves(stacked)[0]) > 1:
-        return lax.map(function, stacked)
-    result = function(jax.tree.map(lambda leaf: leaf[0], stacked))
-    return jax.tree.map(lambda leaf: leaf[None], result)
+        return type(self)(map_stacked(lambda member: member.restored(), self.members))
 
 
 def map_outputs(
@@ -74,4 +66,4 @@ def map_outputs(
 ) -> Any:
     """Stacks `function(member, samples)` over the outputs. With no `previous`, members are None."""
     stacked = previous and previous.members, jnp.arange(samples.y.shape[1])
-    return map_members(lambda each: function(each[0], samples.output(each[1])), stacked)
+    return map_stacked(lambda each: function(each[0], samples.output(each[1])), stacked)

@@ -66,7 +66,7 @@ class RadialBasisStructure(AbstractKernelStructure):
         scale_factor: A length, or one an input. By default each input's range; for the last three
             functions, the multiple of it with the least leave-one-out error for each output.
         degree: Of the polynomial; -1 for none.
-        regularization: Added to the matrix's diagonal, to smooth the data instead of reproducing it.
+        regularization: Added to the matrix's diagonal, to smooth the data.
 
     >>> import jaxsurr as js
     >>> model = js.fit(js.RadialBasisStructure("linear"), [0, 1, 3], [0, 2, 0])

@@ -1,6 +1,8 @@
 """Elementwise functions whose derivatives stay finite where the plain ones' do not."""
 
+import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 
@@ -10,7 +12,9 @@ def power(base: Float[Array, "*shape"], exponent: float) -> Float[Array, "*shape
         return base ** int(exponent)
     at_zero = base == 0
     safe = jnp.where(at_zero, 1, base)
-    if 2 * exponent == int(2 * exponent):
+    if exponent == -0.5:
+        result = lax.rsqrt(safe)
+    elif 2 * exponent == int(2 * exponent):
         result = jnp.sqrt(safe) ** int(2 * exponent)
     else:
         result = jnp.exp(exponent * jnp.log(safe))
@@ -19,6 +23,19 @@ def power(base: Float[Array, "*shape"], exponent: float) -> Float[Array, "*shape
 
 def root(square: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     return power(square, 0.5)
+
+
+@jax.custom_jvp
+def smallest(values: Float[Array, " n"]) -> Float[Array, ""]:
+    """`values.min()`, whose own derivative is NaN if XLA rounds `values` in two ways."""
+    return values.min()
+
+
+@smallest.defjvp
+def _smallest_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    least = smallest(*primals)
+    ties = primals[0] <= least + 1024 * epsilon(least) * jnp.abs(least)
+    return least, jnp.where(ties, *tangents, 0).sum() / jnp.maximum(ties.sum(), 1)
 
 
 def nonzero(divisor: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

@@ -15,50 +15,53 @@ from .elementary import epsilon, nonzero
 from .linalg import cholesky, dot, refined_solve, solve_factored, solve_lower
 from .polynomial import Basis, monomials
 
-Unknowns = tuple[Float[Array, "n k"], Float[Array, "q k"]]
+Unknowns = Float[Array, "n+q k"]
+"""`c` above `b`."""
 
-_WEAK_TREND_VARIANCE = 30.0
-"""Relative to the kernel's size. It must outweigh the kernel's negative directions."""
+_WEAK_TREND_VARIANCE = 3.0
+"""Relative to the kernel: enough to outweigh its negative directions, and little more."""
 
 
 class KernelSystem(NamedTuple):
     matrix: Float[Array, "n n"]
-    """`K`, with a lone diagonal entry for each absent sample."""
+    """`K`, with a lone diagonal entry for each absent sample. `weak @ weak_units.T` adds to it."""
+    weak: Float[Array, "n w"]
+    """The monomials, which stand in for polynomials that the samples barely determine."""
+    weak_units: Float[Array, "n w"]
     basis: Basis
     image: Float[Array, "n q"]
     """`K Q`."""
     factor: Float[Array, "n n"]
     """Of `K` on the complement of `Q`, plus `jitter`."""
     jitter: Float[Array, ""]
-    weak_trend: Float[Array, "q n"]
-    """From `c` to the monomials' coefficients that the samples barely determine."""
 
     def project(self, columns: Float[Array, "n k"]) -> Float[Array, "n k"]:
         """Removes the polynomials."""
         return columns - dot(self.basis.columns, dot(self.basis.columns.T, columns))
 
     def multiply(self, unknowns: Unknowns) -> Unknowns:
-        c, b = unknowns
+        c, b = jnp.split(unknowns, [len(self.matrix)])
         q, dropped = self.basis.columns, ~self.basis.kept[:, None]
-        return dot(self.matrix, c) + dot(q, b), dot(q.T, c) + dropped * b
+        values = dot(self.matrix, c) + dot(self.weak, dot(self.weak_units.T, c)) + dot(q, b)
+        return jnp.vstack([values, dot(q.T, c) + dropped * b])
 
     def _nearly_solve(self, right: Unknowns) -> Unknowns:
-        values, moments = right
+        values, moments = jnp.split(right, [len(self.matrix)])
         q, dropped = self.basis.columns, ~self.basis.kept[:, None]
         free = solve_factored(self.factor, self.project(values - dot(self.image, moments)))
         c = dot(q, moments) + self.project(free)
-        return c, dot(q.T, values) - dot(self.image.T, c) + dropped * moments
+        return jnp.vstack([c, dot(q.T, values) - dot(self.image.T, c) + dropped * moments])
 
     def solve(
         self, y: Float[Array, "n k"]
     ) -> tuple[Float[Array, "n k"], Float[Array, "q k"], Float[Array, " k"]]:
         """Returns `c`, the monomials' coefficients, and the largest amount by which they miss."""
-        right = y, jnp.zeros((len(self.basis.kept), y.shape[1]), y.dtype)
-        c, b = refined_solve(self.multiply, lax.stop_gradient(self)._nearly_solve, right)
-        misfit = jnp.abs(self.multiply((c, b))[0] - y).max(0)
-        # The basis holds its polynomials divided by the root of the number of samples.
-        share = self.basis.columns[:, :1].max(initial=0)
-        return c, share * dot(self.basis.to_monomials, b) + dot(self.weak_trend, c), misfit
+        right = jnp.pad(y, ((0, len(self.basis.kept)), (0, 0)))
+        unknowns = refined_solve(self.multiply, lax.stop_gradient(self)._nearly_solve, right)
+        misfit = jnp.abs(self.multiply(unknowns)[: len(y)] - y).max(0)
+        c, b = jnp.split(unknowns, [len(y)])
+        trend = self.basis.monomial_coefficients(b)
+        return c, trend + dot(self.weak_units.T, c) if self.weak.size else trend, misfit
 
     def precisions(self) -> Float[Array, " n"]:
         """The diagonal of the inverse: `c` over it is each sample's leave-one-out residual.
@@ -76,31 +79,42 @@ def factorise(
     present: Bool[Array, " n"],
     basis: Basis,
     degree: int,
+    far_size: Float[Array, ""] | float = 0.0,
 ) -> KernelSystem:
-    """Prepares the system of `matrix + diag(ridge)`. `basis` weighs all present samples alike."""
-    diagonal = jnp.eye(len(matrix), dtype=bool)
-    both = present[:, None] & present[None]
-    matrix = jnp.where(both, matrix + jnp.where(diagonal, ridge[None], 0), 0)
-    size = nonzero(jnp.abs(matrix).max())
-    matrix += jnp.where(diagonal & ~both, size, 0)
+    """Prepares the system of `matrix + diag(ridge)`. `basis` weighs all present samples alike.
+
+    Above degree 0 it needs `far_size`, the kernel's magnitude across the inputs' whole range.
+    """
+    # Every pass over the matrix costs as much as building it, so these all fuse into two.
+    diagonal, mask = jnp.eye(len(matrix), dtype=bool), present.astype(matrix.dtype)
+    matrix = matrix * mask[:, None] * mask[None]
+    matrix += jnp.where(diagonal, jnp.where(present, ridge, 1)[None], 0)
+    # The outermost sample has the longest offsets, and so its row shows the kernel's size.
+    outermost = jnp.argmax(jnp.where(present, (basis.scaled**2).sum(1), -1))
+    size = nonzero(lax.stop_gradient(jnp.maximum(jnp.abs(matrix[outermost]), mask * ridge)).max())
 
     q = basis.columns
-    weak_trend = jnp.zeros_like(q.T)
+    weak = weak_units = jnp.zeros_like(q[:, :0])
     if degree > 0:
         # A spline is definite only beside all of its polynomials. Those dropped from the basis
         # return as part of the kernel, where their coefficients are penalised and stay small.
-        reach = nonzero(jnp.abs(basis.scaled).max())
-        units = monomials(jnp.full_like(basis.origin, 1 / reach), degree)
-        terms = present[:, None] * monomials(basis.scaled, degree)
-        variance = _WEAK_TREND_VARIANCE * size * basis.has_weak
-        weak_trend = variance * units[:, None] ** 2 * terms.T
-        matrix += dot(terms, weak_trend)
-        size += variance
+        weak = mask[:, None] * monomials(basis.scaled, degree).at[:, 0].set(0)
+        weak_units = _WEAK_TREND_VARIANCE * far_size * basis.has_weak * weak
+        size += lax.stop_gradient(weak * weak_units).sum(1).max()
 
     # P K P + size Q Q', for P = I - Q Q', is K - Q U' - U Q'.
-    image = dot(matrix, q)
-    update = image - (dot(q, dot(q.T, image)) + size * q) / 2
-    projected = matrix - dot(jnp.hstack([q, update]), jnp.hstack([update, q]).T)
-    jitter = lax.stop_gradient(size) * (present.sum() + 8) * epsilon(matrix)
+    image = dot(matrix, q) + dot(weak, dot(weak_units.T, q))
+    update = (dot(q, dot(q.T, image)) + size * q) / 2 - image
+    projected = matrix + _outer_sum(
+        jnp.hstack([q, update, weak]), jnp.hstack([update, q, weak_units])
+    )
+    jitter = size * (mask.sum() + 8) * epsilon(matrix)
     factor = cholesky(projected + jnp.where(diagonal, jitter, 0))
-    return KernelSystem(matrix, basis, image, factor, jitter, weak_trend)
+    return KernelSystem(matrix, weak, weak_units, basis, image, factor, jitter)
+
+
+def _outer_sum(left: Float[Array, "n r"], right: Float[Array, "n r"]) -> Float[Array, "n n"]:
+    """`left @ right.T`. Written out for a low rank, it needs no storage of its own."""
+    if left.shape[1] != 2:
+        return dot(left, right.T)
+    return left[:, :1] * right[None, :, 0] + left[:, 1:] * right[None, :, 1]

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +9,9 @@ from jax import lax
 from jax.custom_batching import custom_vmap, sequential_vmap
 from jaxtyping import Array, Float
 
-Vector = TypeVar("Vector")
+from .shards import per_shard
+
+Operator = Callable[[Array], Array]
 
 # GPUs default to TF32, whose 10 bits would ruin a kernel system.
 dot = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
@@ -20,7 +21,19 @@ _BATCHES_CAN_DEADLOCK = jax.__version_info__ < (0, 12)
 
 
 def _unbatched(function: Callable) -> Callable:
-    return sequential_vmap(function) if _BATCHES_CAN_DEADLOCK else function
+    if not _BATCHES_CAN_DEADLOCK:
+        return function
+    guarded, in_turn = custom_vmap(function), sequential_vmap(function)
+
+    @guarded.def_vmap
+    def run_batch(size: int, batched: list[bool], *arguments: Array):
+        axes = [0 if flag else None for flag in batched]
+        result = per_shard(
+            lambda arguments: jax.vmap(in_turn, axes)(*arguments), arguments, tuple(batched)
+        )
+        return result, jax.tree.map(lambda _: True, result)
+
+    return guarded
 
 
 @_unbatched
@@ -90,19 +103,16 @@ def frozen_eigh(matrix: Float[Array, "n n"]) -> tuple[Float[Array, " n"], Float[
     return _unbatched(lambda a: tuple(jnp.linalg.eigh(a)))(lax.stop_gradient(matrix))
 
 
-def refined_solve(
-    multiply: Callable[[Vector], Vector], nearly_solve: Callable[[Vector], Vector], right: Vector
-) -> Vector:
+def refined_solve(multiply: Operator, nearly_solve: Operator, right: Array) -> Array:
     """Solves a symmetric system with an approximate inverse, refined once.
 
     Derivatives come from `multiply` alone, by the implicit function theorem.
     """
 
-    def solve(multiply: Callable[[Vector], Vector], right: Vector) -> Vector:
-        def improve(_: int, guess: Vector) -> Vector:
-            residual = jax.tree.map(jnp.subtract, right, multiply(guess))
-            return jax.tree.map(jnp.add, guess, nearly_solve(residual))
+    def solve(multiply: Operator, right: Array) -> Array:
+        def improve(_: int, guess: Array) -> Array:
+            return guess + nearly_solve(right - multiply(guess))
 
-        return lax.fori_loop(0, 2, improve, jax.tree.map(jnp.zeros_like, right))
+        return lax.fori_loop(0, 2, improve, jnp.zeros_like(right))
 
     return lax.custom_linear_solve(multiply, right, solve, symmetric=True)

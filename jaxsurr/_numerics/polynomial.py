@@ -65,6 +65,12 @@ class Basis(NamedTuple):
     has_weak: Bool[Array, ""]
     """Whether a polynomial was dropped that is small, but not 0, at the samples."""
 
+    def monomial_coefficients(self, amounts: Float[Array, "q k"]) -> Float[Array, "q k"]:
+        """Of the polynomial with the values `columns @ amounts`, if all weights are equal."""
+        return lax.stop_gradient(self.columns[:, :1]).max(initial=0) * dot(
+            self.to_monomials, amounts
+        )
+
 
 def determined_basis(
     x: Float[Array, "n d"], weights: Float[Array, " n"], rates: Float[Array, " d"], degree: int

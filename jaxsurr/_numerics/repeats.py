@@ -3,20 +3,39 @@
 import functools
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from .elementary import nonzero
 from .kernels import pairwise_offsets
+from .neighbours import first_within, indices, on_host
 from .tiles import in_tiles_of_width
 
 REPEAT_GAP = 5e-7
 """Samples this close in every input, as a share of its range, are replicates of one point."""
+_MAX_FOR_ALL_PAIRS = 6_000
 
 
 def first_repeats(scaled: Float[Array, "n d"], present: Bool[Array, " n"]) -> Int[Array, " n"]:
     """For each sample in the unit box, the first row that it repeats, which may be itself."""
-    scaled = lax.stop_gradient(scaled)
+    count = len(scaled)
+    search = _by_all_pairs if count <= _MAX_FOR_ALL_PAIRS else _by_tree
+    return jnp.where(present, search(lax.stop_gradient(scaled), present), jnp.arange(count))
+
+
+def _by_tree(scaled: Float[Array, "n d"], present: Bool[Array, " n"]) -> Int[Array, " n"]:
+    count = len(scaled)
+
+    def search(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        first = np.arange(count)
+        first[rows] = rows[first_within(points, REPEAT_GAP)]
+        return first
+
+    return on_host(search, indices(count), scaled, present)
+
+
+def _by_all_pairs(scaled: Float[Array, "n d"], present: Bool[Array, " n"]) -> Int[Array, " n"]:
     count = len(scaled)
     # XLA vectorises a minimum of floats, but not an argmax.
     rows = jnp.where(present, jnp.arange(count, dtype=scaled.dtype), count)
@@ -25,8 +44,7 @@ def first_repeats(scaled: Float[Array, "n d"], present: Bool[Array, " n"]) -> In
         gaps = (jnp.abs(offset) < REPEAT_GAP for offset in pairwise_offsets(tile, scaled))
         return jnp.where(functools.reduce(jnp.logical_and, gaps), rows[None], count).min(1)
 
-    first = in_tiles_of_width(first_near, scaled, count).astype(int)
-    return jnp.where(present, first, jnp.arange(count))
+    return in_tiles_of_width(first_near, scaled, count).astype(int)
 
 
 def average_repeats(

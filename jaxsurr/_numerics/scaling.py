@@ -12,8 +12,9 @@ def extent(
     values: Float[Array, "n c"], present: Bool[Array, " n"]
 ) -> tuple[Float[Array, " c"], Float[Array, " c"]]:
     """The least and greatest entry of each column, over the rows that are present."""
-    rows = present[:, None]
-    return jnp.where(rows, values, jnp.inf).min(0), jnp.where(rows, values, -jnp.inf).max(0)
+    # One reduction for both, since each costs a kernel to compile.
+    extremes = jnp.where(present[:, None, None], jnp.stack([-values, values], 1), -jnp.inf).max(0)
+    return -extremes[0], extremes[1]
 
 
 def inverse_ranges(lower: Float[Array, " d"], upper: Float[Array, " d"]) -> Float[Array, " d"]:

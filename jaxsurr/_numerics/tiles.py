@@ -1,6 +1,7 @@
 """Functions of one point that stay fast, in bounded memory, under `vmap` and `grad`."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -10,6 +11,8 @@ import jax.numpy as jnp
 from jax import lax
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Float, PyTree
+
+from .shards import per_shard
 
 Result = TypeVar("Result")
 PointFunction = Callable[[Any, Float[Array, " d"]], Float[Array, " k"]]
@@ -26,20 +29,37 @@ def _divide_up(count: int, size: int) -> int:
 
 def in_tiles(function: Callable[[Array], Result], points: Float[Array, "m d"], size: int) -> Result:
     """Applies a row-wise `function` to about `size` rows at a time."""
+    return per_shard(lambda points: _in_tiles(function, points, size), points)
+
+
+def _in_tiles(function: Callable[[Array], Result], points: Array, size: int) -> Result:
     count, inputs = points.shape
     symbolic = not isinstance(count, int)
     if symbolic or count <= min(size, 1024):
         return function(points)
-    steps = _divide_up(count, size)
-    # XLA vectorises a loop that it shares among threads only if the shares are round.
+    # Every tile takes rows from each device's share, so sharded rows stay where they are.
+    shares = math.gcd(count, jax.device_count())
+    share, steps = count // shares, _divide_up(count, size)
+    # XLA vectorises a loop that it divides among threads only if the parts are round.
     unit = 64 if size >= 1024 else min(size, 8)
-    size = unit * _divide_up(count, steps * unit)
-    padded = jnp.pad(points, ((0, steps * size - count), (0, 0)), mode="edge")
-    if steps == 1:
-        return jax.tree.map(lambda rows: rows[:count], function(padded))
-    # A tile takes every `steps`-th row, so that sharded rows stay on their devices.
-    tiles = lax.map(function, padded.reshape(size, steps, inputs).swapaxes(0, 1))
-    return jax.tree.map(lambda rows: lax.collapse(rows.swapaxes(0, 1), 0, 2)[:count], tiles)
+    rows = unit * _divide_up(share, steps * unit)
+    padded = points.reshape(shares, share, inputs)
+    padded = jnp.pad(padded, ((0, 0), (0, steps * rows - share), (0, 0)), mode="edge")
+    tiles = lax.collapse(padded.reshape(shares, steps, rows, inputs).swapaxes(0, 1), 1, 3)
+
+    def untile(results: Array) -> Array:
+        results = results.reshape(steps, shares, rows, *results.shape[2:]).swapaxes(0, 1)
+        return lax.collapse(lax.collapse(results, 1, 3)[:, :share], 0, 2)
+
+    return jax.tree.map(untile, map_stacked(function, tiles))
+
+
+def map_stacked(function: Callable[[Any], Result], stacked: Any) -> Result:
+    """`lax.map`, without the loop when there is one item."""
+    if len(jax.tree.leaves(stacked)[0]) > 1:
+        return lax.map(function, stacked)
+    result = function(jax.tree.map(lambda leaf: leaf[0], stacked))
+    return jax.tree.map(lambda leaf: leaf[None], result)
 
 
 def in_tiles_of_width(
@@ -51,9 +71,9 @@ def in_tiles_of_width(
         return lambda points: in_tiles(function, points, max(8, min(numbers // width, LARGE_TILE)))
 
     # A CPU wants a tile in its cache; an accelerator wants few, large launches.
-    cached, resident = 2**17, 2**26
-    count = points.shape[0]
-    if isinstance(count, int) and count * width <= cached:
+    cached, resident = 2**19, 2**26
+    numbers = points.shape[0] * width
+    if not isinstance(numbers, int) or numbers <= cached:
         return function(points)
     return lax.platform_dependent(points, cpu=within(cached), default=within(resident))
 
@@ -65,37 +85,48 @@ def _seeing_batches(
 
     @custom_vmap
     def run(parameters: Any, points: Array) -> PyTree[Array]:
-        return over_models(lambda *arguments: function(*arguments, models))(parameters, points)
+        return over_models(lambda each, rows: function(each, rows, models))(parameters, points)
+
+    def over_points(arguments: tuple[Any, Array]) -> PyTree[Array]:
+        parameters, points = arguments
+        result = run(parameters, lax.collapse(points, 0, 2))
+        return jax.tree.map(lambda rows: rows.reshape(points.shape[:2] + rows.shape[1:]), result)
+
+    def over_parameters(batched: tuple[Any, bool], arguments: tuple[Any, Array]) -> PyTree[Array]:
+        parameters, points = arguments
+        size = jax.tree.leaves(eqx.filter(parameters, batched[0]))[0].shape[0]
+        in_axes = (
+            jax.tree.map(lambda flag: 0 if flag else None, batched[0]),
+            1 if batched[1] else None,
+        )
+        stacked = _seeing_batches(
+            function, lambda inner: jax.vmap(over_models(inner), in_axes, 1), models * size
+        )
+        result = stacked(parameters, points.swapaxes(0, 1) if batched[1] else points)
+        return jax.tree.map(lambda rows: rows.swapaxes(0, 1), result)
 
     @run.def_vmap
-    def run_batch(size: int, batched: list, parameters: Any, points: Array):
-        parameters_batched, points_batched = batched
-        if any(jax.tree.leaves(parameters_batched)):
-            axes = jax.tree.map(lambda flag: 0 if flag else None, parameters_batched)
-            in_axes = (axes, 1 if points_batched else None)
-            stacked = _seeing_batches(
-                function, lambda inner: jax.vmap(over_models(inner), in_axes, 1), models * size
-            )
-            result = stacked(parameters, points.swapaxes(0, 1) if points_batched else points)
-            result = jax.tree.map(lambda rows: rows.swapaxes(0, 1), result)
-        else:
-            result = run(parameters, lax.collapse(points, 0, 2))
-            batch = points.shape[:2]
-            result = jax.tree.map(lambda rows: rows.reshape(batch + rows.shape[1:]), result)
+    def run_batch(size: int, flags: list, *arguments: Any):
+        batched = tuple(flags)
+        many_models = any(jax.tree.leaves(batched[0]))
+        rule = functools.partial(over_parameters, batched) if many_models else over_points
+        result = per_shard(rule, arguments, batched)
         return result, jax.tree.map(lambda _: True, result)
 
     return run
 
 
-def _with_jacobian(function: PointFunction, differentiate: Callable) -> Callable:
-    def value_and_jacobian(parameters: Any, point: Array) -> tuple[Array, Array]:
-        twice = lambda point: (function(parameters, point),) * 2  # noqa: E731
-        return differentiate(twice, has_aux=True)(point)[::-1]
+def with_jacobian(function: Callable[..., Array], differentiate: Callable = jax.jacrev) -> Callable:
+    """Gives the value of `function`, and its derivative with respect to its last argument."""
+
+    def value_and_jacobian(*arguments: Any) -> tuple[Array, Array]:
+        twice = differentiate(lambda *a: (function(*a),) * 2, len(arguments) - 1, has_aux=True)
+        return twice(*arguments)[::-1]
 
     return value_and_jacobian
 
 
-def _at_one_point(batch: BatchFunction) -> Callable:
+def _at_one_point(batch: BatchFunction) -> Any:
     run = _seeing_batches(batch)
     return eqx.filter_custom_jvp(
         lambda parameters, point: jax.tree.map(lambda rows: rows[0], run(parameters, point[None]))
@@ -111,7 +142,7 @@ def accelerated(
     small Jacobian a point and none of the temporaries. `plain` gives all other derivatives.
     """
     value, value_and_jacobian = _at_one_point(values), _at_one_point(values_and_jacobians)
-    value_and_jacobian.def_jvp(functools.partial(eqx.filter_jvp, _with_jacobian(plain, jax.jacfwd)))
+    value_and_jacobian.def_jvp(functools.partial(eqx.filter_jvp, with_jacobian(plain, jax.jacfwd)))
 
     @value.def_jvp
     def value_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
@@ -132,4 +163,4 @@ def tiled(plain: PointFunction, width: Callable[[Any], int]) -> PointFunction:
             jax.vmap(functools.partial(function, parameters)), points, models * width(parameters)
         )
 
-    return accelerated(plain, batch(plain), batch(_with_jacobian(plain, jax.jacrev)))
+    return accelerated(plain, batch(plain), batch(with_jacobian(plain)))

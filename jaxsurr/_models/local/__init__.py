@@ -1,0 +1,1 @@
+"""A partition of unity: many small fits on overlapping patches, blended."""

@@ -1,0 +1,122 @@
+"""The weighted mean of the patches that reach a point."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from ..._base import AbstractSurrogate
+from ..._numerics.scaling import rescale
+from ..._numerics.tiles import LARGE_TILE, accelerated, in_tiles, with_jacobian
+from .cells import squared_distances
+from .partition import Tree
+
+_CHUNK = 512
+
+
+class Patch(NamedTuple):
+    surrogate: Any
+    cell: Float[Array, "2 d"]
+    squared_reach: Float[Array, ""]
+    used: Float[Array, ""]
+
+
+class LocalSurrogate(AbstractSurrogate):
+    patches: Patch
+    """Stacked along a first axis."""
+    tree: Tree
+    origin: Float[Array, " d"]
+    rates: Float[Array, " d"]
+    """With `origin`, from the user's units to those of the cells."""
+
+    def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
+        sums = _blend(self, point)
+        return sums[1:] / sums[0]
+
+    def hyperparameters(self) -> dict[str, Any]:
+        return {"patches": int(self.patches.used.sum())}
+
+
+def _term(model: LocalSurrogate, patch: Patch, point: Float[Array, " d"]) -> Float[Array, " 1+k"]:
+    """A patch's weight, then its weighted prediction. The weight is 1 throughout its cell."""
+    scaled = rescale(point, model.origin, model.rates)
+    excess = jnp.minimum(squared_distances(scaled, patch.cell, jnp) / patch.squared_reach, 1)
+    weight = patch.used * (1 - excess**2) ** 3
+    return weight * jnp.append(1, patch.surrogate.evaluate(point))
+
+
+def _term_at(model: LocalSurrogate, index: Int[Array, ""], point: Float[Array, " d"]) -> Array:
+    return _term(model, jax.tree.map(lambda leaf: leaf[index], model.patches), point)
+
+
+def _over_all_patches(model: LocalSurrogate, point: Float[Array, " d"]) -> Float[Array, " 1+k"]:
+    """The definition. Unlike the search it has a fixed length, which reverse mode needs."""
+
+    @jax.checkpoint
+    def add(total: Array, patch: Patch) -> tuple[Array, None]:
+        return total + _term(model, patch, point), None
+
+    zero = jnp.zeros_like(jax.eval_shape(_term_at, model, 0, point))
+    return lax.scan(add, zero, model.patches)[0]
+
+
+def _next_leaf(tree: Tree, scaled: Float[Array, " d"], node: Int[Array, ""]) -> Int[Array, ""]:
+    """The first leaf from `node` on whose box holds the point, or the number of nodes."""
+
+    def step(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        node, _ = carry
+        lower, upper = tree.boxes[node]
+        inside = ((lower <= scaled) & (scaled <= upper)).all()
+        found = inside & (tree.patches[node] >= 0)
+        return jnp.where(inside, node + ~found, tree.skips[node].astype(node.dtype)), found
+
+    return lax.while_loop(
+        lambda c: (c[0] < len(tree.skips)) & ~c[1], step, (node, jnp.array(False))
+    )[0]
+
+
+def _over_near_patches(term: Callable, model: LocalSurrogate, points: Float[Array, "m d"]) -> Any:
+    """Sums `term` over the patches that the tree finds.
+
+    Points have unequally many, so each round takes the next patch of those that are not done.
+    """
+    count, nodes = points.shape[0], len(model.tree.skips)
+    compacts = isinstance(count, int) and count > _CHUNK
+
+    def advance(rows: Array, cursors: Array, totals: Any) -> tuple[Array, Any]:
+        chunk = points[rows]
+        scaled = rescale(chunk, model.origin, model.rates)
+        leaves = jax.vmap(_next_leaf, (None, 0, 0))(model.tree, scaled, cursors[rows])
+        terms = jax.vmap(term, (None, 0, 0))(model, model.tree.patches[leaves].astype(int), chunk)
+        targets = jnp.where(leaves < nodes, rows, count)
+        totals = jax.tree.map(
+            lambda total, new: total.at[targets].add(new, mode="drop"), totals, terms
+        )
+        return cursors.at[rows].set(leaves + 1, mode="drop"), totals
+
+    def one_round(carry: tuple[Array, Any]) -> tuple[Array, Any]:
+        if not compacts:
+            return advance(jnp.arange(count), *carry)
+        searching = carry[0] < nodes
+        rows = jnp.flatnonzero(searching, size=count + -count % _CHUNK, fill_value=count).reshape(
+            -1, _CHUNK
+        )
+        return lax.fori_loop(
+            0, -(-searching.sum() // _CHUNK), lambda i, c: advance(rows[i], *c), carry
+        )
+
+    shapes = jax.eval_shape(jax.vmap(term, (None, None, 0)), model, 0, points)
+    start = jnp.zeros(count, int), jax.tree.map(jnp.zeros_like, shapes)
+    return lax.while_loop(lambda carry: (carry[0] < nodes).any(), one_round, start)[1]
+
+
+def _batch(term: Callable) -> Callable:
+    return lambda model, points, _: in_tiles(
+        lambda tile: _over_near_patches(term, model, tile), points, LARGE_TILE
+    )
+
+
+_blend = accelerated(_over_all_patches, _batch(_term_at), _batch(with_jacobian(_term_at)))

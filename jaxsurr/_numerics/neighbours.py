@@ -1,0 +1,67 @@
+"""Searches in large sets of points. They run on the host, in SciPy's k-d tree.
+
+They return only indices, which have no derivative, so a traced fit can call them.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PyTree
+
+
+def on_host(
+    search: Callable[[np.ndarray, np.ndarray], PyTree[np.ndarray]],
+    shapes: PyTree[jax.ShapeDtypeStruct],
+    points: Float[Array, "n d"],
+    present: Bool[Array, " n"],
+) -> PyTree[Array]:
+    """Calls `search(points, rows)` on the rows that are present, and at least one."""
+
+    def run(points: Any, present: Any) -> PyTree[np.ndarray]:
+        # A fit that is failing anyway can bring NaN, or no rows at all.
+        rows = np.flatnonzero(present) if np.any(present) else np.zeros(1, int)
+        found = search(np.nan_to_num(np.asarray(points, float)[rows], posinf=0, neginf=0), rows)
+        return jax.tree.map(lambda part, shape: part.astype(shape.dtype), found, shapes)
+
+    return jax.pure_callback(
+        run, shapes, lax.stop_gradient(points), present, vmap_method="sequential"
+    )
+
+
+def indices(*shape: int) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(shape, np.int32)
+
+
+def kd_tree(points: Float[np.ndarray, "n d"]) -> Any:
+    from scipy.spatial import KDTree  # slow to import, and small fits never need it
+
+    return KDTree(points)
+
+
+def first_within(points: Float[np.ndarray, "n d"], gap: float) -> Int[np.ndarray, " n"]:
+    """For each point, the first that is less than `gap` from it in every input."""
+    distinct, first, inverse = np.unique(points, axis=0, return_index=True, return_inverse=True)
+    left, right = kd_tree(distinct).query_pairs(gap, p=np.inf, output_type="ndarray").T
+    earliest = first.copy()
+    np.minimum.at(earliest, left, first[right])
+    np.minimum.at(earliest, right, first[left])
+    return earliest[inverse.ravel()]
+
+
+def earlier_neighbours(points: Float[np.ndarray, "n d"], count: int) -> Int[np.ndarray, "n count"]:
+    """For each point, its nearest among those before it; -1 where there are too few."""
+    found = np.full((len(points), count), -1)
+    stop = len(points)
+    while stop > 1:
+        # For the last half of a prefix, at least half of the candidates come earlier.
+        start = stop // 2
+        ranks = np.arange(1, 3 * count + 1)
+        candidates = kd_tree(points[:stop]).query(points[start:stop], ranks, workers=-1)[1]
+        later = candidates >= np.arange(start, stop)[:, None]
+        nearest = np.argsort(later, axis=1, kind="stable")[:, :count]
+        found[start:stop] = np.take_along_axis(np.where(later, -1, candidates), nearest, axis=1)
+        stop = start
+    return found
