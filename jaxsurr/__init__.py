@@ -9,30 +9,50 @@ from ._api.validation import CrossValidation, cross_validate
 from ._base import AbstractStructure, AbstractSurrogate
 from ._data.samples import Samples
 from ._fidelity.additive import VariableFidelityStructure
+from ._fidelity.cokriging.structure import CoKrigingStructure
 from ._models.boosted_trees import XGBoostStructure
 from ._models.gek import GEKStructure
 from ._models.inverse_distance import InverseDistanceStructure
 from ._models.kriging.structure import KrigingStructure
 from ._models.lobachevsky import LobachevskyStructure
+from ._models.local.structure import LocalStructure
 from ._models.neural import NeuralStructure
 from ._models.radial_basis import RadialBasisStructure
 from ._models.regression import LinearStructure, SecondOrderPolynomialStructure
 from ._models.wendland import WendlandStructure
+from ._plot import plot
+from ._search import (
+    History,
+    Minimum,
+    Optimization,
+    Suggestion,
+    find_minimum,
+    optimize,
+    sample,
+    suggest,
+)
+from ._store.archive import load, save
 
 __all__ = [
     "AbstractStructure",
     "AbstractSurrogate",
+    "CoKrigingStructure",
     "CrossValidation",
     "GEKStructure",
+    "History",
     "InverseDistanceStructure",
     "KrigingStructure",
     "LinearStructure",
     "LobachevskyStructure",
+    "LocalStructure",
+    "Minimum",
     "NeuralStructure",
+    "Optimization",
     "RadialBasisStructure",
     "Samples",
     "SecondOrderPolynomialStructure",
     "SingleFidelitySurrogate",
+    "Suggestion",
     "VariableFidelityStructure",
     "VariableFidelitySurrogate",
     "WendlandStructure",
@@ -40,9 +60,16 @@ __all__ = [
     "check",
     "cross_validate",
     "draw",
+    "find_minimum",
     "fit",
+    "load",
+    "optimize",
+    "plot",
     "predict",
     "predict_std",
     "reserve",
+    "sample",
+    "save",
+    "suggest",
     "update",
 ]

@@ -1,0 +1,189 @@
+"""Pictures of models and of cross-validations."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ._api.failure import check
+from ._api.model import AbstractModel, require_single
+from ._api.querying import predict_std
+from ._api.validation import CrossValidation
+from ._data.arrays import Names, to_numbers
+from ._data.checks import level_name
+
+_CURVE_POINTS = 400
+_CONTOUR_POINTS = 120
+
+
+def plot(subject: Any, *, ax: Any = None, output: int | str | None = None, at: Any = None) -> Any:
+    """Draws a model or a cross-validation, and returns the axes: one, or an array of them.
+
+    A model of one input is drawn with each level, its samples and any 95% band; of two, as contours
+    with the samples; of more, as a slice along each input. Each output has its own panels.
+
+    Args:
+        subject: A fitted model, or what `cross_validate` returned.
+        ax: Matplotlib axes to draw on, one a panel. By default a new figure's.
+        output: The name or index of the only output to draw.
+        at: The point that slices pass through; by default the domain's centre. Giving it makes
+            slices of a model of two inputs too.
+    """
+    if isinstance(subject, CrossValidation):
+        outputs = _outputs(subject.output_names, np.size(subject.rmse), output)
+        axes = _axes(ax, 1, len(outputs))
+        for panel, (index, name) in zip(axes.flat, outputs.items(), strict=True):
+            _draw_validation(panel, subject, index, name)
+        return _unwrap(axes, ax)
+
+    require_single(subject)
+    check(subject)
+    inputs = _labels(subject.input_names, subject.layout.inputs, "x")
+    outputs = _outputs(subject.output_names, subject.layout.outputs, output)
+    if len(inputs) == 2 and at is None:
+        axes = _axes(ax, 1, len(outputs))
+        for panel, (index, name) in zip(axes.flat, outputs.items(), strict=True):
+            _draw_contours(panel, subject, index)
+            panel.set_title(name, parse_math=False)
+            _label(panel, *inputs)
+    else:
+        centre = _slice_point(subject, at)
+        axes = _axes(ax, len(outputs), len(inputs))
+        for panels, (index, name) in zip(axes, outputs.items(), strict=True):
+            for column, panel in enumerate(panels):
+                _draw_slice(panel, subject, centre, column, index)
+                _label(panel, inputs[column], name)
+                if ax is None and column:
+                    panel.sharey(panels[0])
+                    panel.autoscale(axis="y")
+    axes.flat[0].legend(fontsize="small")
+    return _unwrap(axes, ax)
+
+
+def _labels(names: Names, count: int, letter: str) -> list[str]:
+    return list(names or ([letter] if count == 1 else (f"{letter}[{i}]" for i in range(count))))
+
+
+def _outputs(names: Names, count: int, chosen: int | str | None) -> dict[int, str]:
+    labels = dict(enumerate(_labels(names, count, "y")))
+    selected = {i: label for i, label in labels.items() if chosen in (None, i, label)}
+    if not selected:
+        raise ValueError(f"Unknown `output` {chosen!r}. Use an index or name from {labels}.")
+    return selected
+
+
+def _axes(given: Any, rows: int, columns: int) -> np.ndarray:
+    panels = rows * columns
+    if given is not None:
+        if np.size(given) != panels:
+            raise ValueError(
+                f"This picture has {panels} panels, but `ax` holds {np.size(given)}. "
+                "Give that many axes, or choose one `output`."
+            )
+        return np.reshape(np.array(given, dtype=object), (rows, columns))
+    try:
+        import matplotlib.pyplot as plt
+    except ImportError as error:
+        raise ImportError(
+            'Plotting needs Matplotlib: pip install matplotlib, or pip install ".[plot]" in a '
+            "clone of jaxsurr."
+        ) from error
+    across = columns if rows > 1 and columns > 1 else math.ceil(panels / math.ceil(panels / 4))
+    down = math.ceil(panels / across)
+    size = (6.4, 4.4) if panels == 1 else (3.8 * across, 3.2 * down)
+    figure = plt.figure(figsize=size, layout="constrained")
+    created = [figure.add_subplot(down, across, index + 1) for index in range(panels)]
+    return np.reshape(np.array(created, dtype=object), (rows, columns))
+
+
+def _unwrap(axes: np.ndarray, given: Any) -> Any:
+    return axes.squeeze()[()] if given is None else given
+
+
+def _label(panel: Any, x: str, y: str) -> None:
+    panel.set_xlabel(x, parse_math=False)
+    panel.set_ylabel(y, parse_math=False)
+
+
+def _slice_point(model: AbstractModel, at: Any) -> np.ndarray:
+    point = np.ravel(
+        (model.lb + model.ub) / 2 if at is None else to_numbers(at, "`at`", model.input_names)
+    )
+    if len(point) != model.layout.inputs:
+        raise ValueError(f"`at` must be one point of {model.layout.inputs} inputs, not {at!r}.")
+    return point
+
+
+def _span(model: AbstractModel, column: int, count: int) -> np.ndarray:
+    lower, upper = float(np.ravel(model.lb)[column]), float(np.ravel(model.ub)[column])
+    margin = 0 if upper > lower else abs(upper) / 10 or 1
+    return np.linspace(lower - margin, upper + margin, count)
+
+
+def _ask(verb: Any, model: AbstractModel, points: np.ndarray, output: int) -> np.ndarray:
+    values = verb(model, points.reshape(-1, *model.layout.point_shape))
+    return np.reshape(values, (len(points), -1))[:, output]
+
+
+def _own_samples(level: AbstractModel) -> tuple[np.ndarray, np.ndarray]:
+    x, y, weights = map(np.asarray, level.state.tables[0][:3])
+    return x[weights > 0], y[weights > 0]
+
+
+def _name(model: AbstractModel, depth: int) -> str:
+    return level_name(depth, model.num_levels) if model.num_levels > 1 else "model"
+
+
+def _draw_slice(
+    panel: Any, model: AbstractModel, centre: np.ndarray, column: int, output: int
+) -> None:
+    along = _span(model, column, _CURVE_POINTS)
+    points = np.where(np.arange(len(centre)) == column, along[:, None], centre[None])
+    for depth in range(model.num_levels):
+        level, style = model.below(depth), {"color": f"C{depth}", "zorder": 3 - depth / 10}
+        mean = _ask(AbstractModel.__call__, level, points, output)
+        panel.plot(along, mean, "--" if depth else "-", label=_name(model, depth), **style)
+        if depth == 0 and level.state.surrogate.has_error_bars:
+            half = 1.96 * _ask(predict_std, level, points, output)
+            panel.fill_between(
+                along, mean - half, mean + half, color="C0", alpha=0.2, lw=0, label="95% band"
+            )
+        # With more inputs the samples lie off the slice, and would mislead.
+        if len(centre) == 1:
+            x, y = _own_samples(level)
+            panel.scatter(
+                x,
+                y[:, output],
+                s=10 if depth else 36,
+                label=f"{_name(model, depth)} samples",
+                **style,
+            )
+    if len(centre) > 1:
+        panel.axvline(centre[column], color="grey", linewidth=0.6)
+
+
+def _draw_contours(panel: Any, model: AbstractModel, output: int) -> None:
+    grid = np.meshgrid(*(_span(model, column, _CONTOUR_POINTS) for column in range(2)))
+    values = _ask(AbstractModel.__call__, model, np.stack(grid, -1).reshape(-1, 2), output)
+    panel.figure.colorbar(panel.contourf(*grid, values.reshape(grid[0].shape), 20), ax=panel)
+    for depth in range(model.num_levels):
+        x, _ = _own_samples(model.below(depth))
+        style = (
+            {"s": 8, "color": f"C{depth}"}
+            if depth
+            else {"s": 40, "color": "white", "edgecolor": "black"}
+        )
+        panel.scatter(*x.T, label=f"{_name(model, depth)} samples", zorder=3 - depth / 10, **style)
+
+
+def _draw_validation(panel: Any, result: CrossValidation, output: int, name: str) -> None:
+    def column(values: np.ndarray) -> np.ndarray:
+        return values.reshape(len(values), -1)[:, output]
+
+    actual, predicted = column(result.actual), column(result.predicted)
+    bands = None if result.std is None else 1.96 * column(result.std)
+    panel.errorbar(actual, predicted, bands, fmt="o", markersize=4, elinewidth=0.8)
+    anchor = np.nanmean(predicted)
+    panel.axline((anchor, anchor), slope=1, color="grey", linewidth=0.6)
+    panel.set_title(f"{name}: RMSE {np.ravel(result.rmse)[output]:.3g}", parse_math=False)
+    _label(panel, "actual", "predicted without it")

@@ -1,0 +1,1 @@
+"""Saving and loading models. `docs/files.md` describes the format."""

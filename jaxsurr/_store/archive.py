@@ -1,0 +1,184 @@
+"""A model's file: a zip archive of a JSON manifest and one `.npy` member an array."""
+
+import json
+import math
+import os
+import zipfile
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._api.model import AbstractModel, model_of, over_stack, require_model
+from .._api.state import State, first_state
+from .._atomic import replacing
+from .._base import AbstractStructure
+from .._data.arrays import is_traced, working_dtype
+from .._data.checks import FLOAT32_ADVICE
+from .._data.layout import Layout
+from .._data.table import Table
+from .._limits import require_at_most, require_table
+from .structures import MissingCode, as_fitted, describe, rebuild
+
+FORMAT, VERSION = "jaxsurr", 1
+_MANIFEST = "manifest.json"
+_MAX_MANIFEST_BYTES = 2**24
+_MAX_LEVELS = 64
+
+
+class _Refusal(ValueError):
+    """A sound file that cannot be opened as asked."""
+
+
+def save(path: str | os.PathLike[str], model: Any) -> None:
+    """Writes a model, or a stack of them, to one file. A failed save leaves the old file whole."""
+    if isinstance(path, AbstractModel):
+        raise TypeError("The path comes first: save(path, model).")
+    require_model(model)
+    if is_traced(model):
+        raise TypeError("`save` needs a concrete model. Call it outside jit, vmap and grad.")
+    state = _compact(model.state)
+    stack = jnp.shape(state.sound)
+    structure = jax.tree.map(lambda leaf: _blank(leaf.shape[len(stack) :]), state.structure)
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "structure": describe(structure),
+        "layout": model.layout._asdict(),
+        "counts": model.counts,
+        "capacities": [table.capacity for table in state.tables],
+        "bounds": [bound is not None for bound in state.bounds],
+        "stack": stack,
+        "dtype": state.sound.dtype.name,
+    }
+    arrays = _by_name(state)
+    expected = _by_name(_template(structure, manifest))
+    if _shapes(arrays) != _shapes(expected):
+        raise ValueError("This model is not what its structure fits, so it could not be loaded.")
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(_MANIFEST, json.dumps(manifest, indent=1))
+        for name, array in arrays.items():
+            with archive.open(name, "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), (1, 0), allow_pickle=False)
+
+
+def load(path: str | os.PathLike[str], *, structure: AbstractStructure | None = None) -> Any:
+    """Reads a saved model. Nothing in the file is executed.
+
+    Args:
+        path: A file that `save` wrote.
+        structure: What the model was fitted with. It is needed only if it holds your own network,
+            loss, optimiser or structure.
+    """
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return _read(archive, os.fstat(file.fileno()).st_size, structure)
+        except (_Refusal, MissingCode) as error:
+            raise ValueError(f"Cannot load {path}. {error}") from None
+        except Exception as error:  # damage can surface from zip, JSON, NumPy or a constructor
+            raise ValueError(
+                f"{path} is not a jaxsurr model, or it is cut short or damaged: {error}"
+            ) from error
+
+
+def _read(archive: zipfile.ZipFile, size: int, given: AbstractStructure | None) -> AbstractModel:
+    if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+        raise ValueError("its members are compressed")
+    require_at_most(_MAX_MANIFEST_BYTES, archive.getinfo(_MANIFEST).file_size, "manifest bytes")
+    manifest = json.loads(archive.read(_MANIFEST))
+    _require_readable(manifest)
+
+    template = _template(_structure_of(manifest, given), manifest)
+    expected = _by_name(template)
+    numbers = sum(math.prod(blank.shape) for blank in expected.values())
+    if 4 * numbers > size:
+        raise ValueError(f"it claims {numbers:,} numbers, which is too many for its {size:,} bytes")
+    if unexpected := set(archive.namelist()) ^ {_MANIFEST, *expected}:
+        raise ValueError(f"its arrays are not those of its structure, at {min(unexpected)}")
+    leaves = [_read_array(archive, name, blank) for name, blank in expected.items()]
+
+    state = jax.tree.unflatten(jax.tree.structure(template), leaves)
+    state = state._replace(surrogate=over_stack(_restored, state)(state.surrogate))
+    counts = manifest["counts"] and tuple(manifest["counts"])
+    if counts and not all(np.all(t.filled == n) for t, n in zip(state.tables, counts, strict=True)):
+        raise ValueError("its row counts disagree")
+    return model_of(state, _layout_of(manifest), counts)
+
+
+def _require_readable(manifest: dict[str, Any]) -> None:
+    if manifest["format"] != FORMAT:
+        raise ValueError(f"its format is {manifest['format']!r}")
+    if manifest["version"] > VERSION:
+        raise _Refusal(
+            f"It has the newer format version {manifest['version']}, and this release reads up to "
+            f"{VERSION}. Upgrade jaxsurr."
+        )
+    if manifest["dtype"] == "float64" != working_dtype().name:
+        raise _Refusal(f"It was fitted in float64, and rounding would spoil it. {FLOAT32_ADVICE}")
+    require_at_most(_MAX_LEVELS, len(manifest["capacities"]), "levels")
+
+
+def _structure_of(manifest: dict[str, Any], given: AbstractStructure | None) -> AbstractStructure:
+    if given is None:
+        return rebuild(manifest["structure"])
+    try:
+        structure = jax.eval_shape(lambda s: s, as_fitted(given, manifest["capacities"]))
+    except (TypeError, ValueError) as error:
+        raise _Refusal(str(error)) from None
+    if describe(structure) != manifest["structure"]:
+        raise _Refusal(f"`structure` differs from the saved one, {manifest['structure']}.")
+    return structure
+
+
+def _layout_of(manifest: dict[str, Any]) -> Layout:
+    fields = manifest["layout"].items()
+    return Layout(**{name: None if value is None else tuple(value) for name, value in fields})  # pyright: ignore[reportArgumentType]
+
+
+def _template(structure: AbstractStructure, manifest: dict[str, Any]) -> State:
+    """The shapes that a fit would give. Tracing it allocates nothing, and applies every limit."""
+    layout = _layout_of(manifest)
+    d, k = layout.inputs, layout.outputs
+    for capacity in manifest["capacities"]:
+        require_table(capacity, d, k)
+    tables = tuple(Table(*map(_blank, [(n, d), (n, k), (n,), ()])) for n in manifest["capacities"])
+    bounds = tuple(_blank((d,)) if given else None for given in manifest["bounds"])
+    one = _compact(jax.eval_shape(first_state, structure, tables, bounds, _blank((2, 2))))
+    stack = tuple(manifest["stack"])
+    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(stack + leaf.shape, leaf.dtype), one)
+
+
+def _read_array(archive: zipfile.ZipFile, name: str, blank: jax.ShapeDtypeStruct) -> jax.Array:
+    with archive.open(name) as member:
+        np.lib.format.read_magic(member)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        if shape != blank.shape or dtype.kind not in "fiub":
+            raise ValueError(f"{name} claims {dtype} of shape {shape}, not {blank.shape} numbers")
+        member.seek(0)
+        return jax.device_put(np.lib.format.read_array(member).astype(blank.dtype, copy=False))
+
+
+def _blank(shape: tuple[int, ...]) -> Any:
+    return jax.ShapeDtypeStruct(shape, working_dtype())
+
+
+def _compact(state: State) -> State:
+    return state._replace(surrogate=state.surrogate.compact())
+
+
+@jax.jit
+def _restored(surrogate: Any) -> Any:
+    return surrogate.restored()
+
+
+def _by_name(state: State) -> dict[str, Any]:
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="/") + ".npy": leaf
+        for path, leaf in jax.tree.leaves_with_path(state)
+    }
+
+
+def _shapes(arrays: dict[str, Any]) -> dict[str, tuple[int, ...]]:
+    return {name: array.shape for name, array in arrays.items()}
