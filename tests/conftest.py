@@ -1,0 +1,51 @@
+import os
+from importlib.metadata import version
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+
+# The suite compiles thousands of small programs, so it trades their speed for compilation time.
+QUICK = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+if version("jaxlib").startswith("0.10."):
+    QUICK += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", QUICK)
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("MPLBACKEND", "agg")
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+
+settings.register_profile(
+    "quick",
+    max_examples=8,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    phases=[Phase.generate],
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def traces():
+    """A list that grows whenever JAX traces a function."""
+    seen = []
+
+    def note(event, duration, **details):
+        if event.endswith("jaxpr_trace_duration"):
+            seen.append(details)
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(note)
+
+
+@pytest.fixture(autouse=True)
+def free_compiled_code():
+    """Each compiled kernel takes memory mappings, and Linux gives a process about 65,000."""
+    yield
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
+        jax.clear_caches()

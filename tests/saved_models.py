@@ -1,0 +1,23 @@
+"""The models of `data/format-1`. Those files are never rewritten: every release must open them."""
+
+from pathlib import Path
+
+import numpy as np
+from support import NINE, cheap, expensive
+
+import jaxsurr as js
+
+FORMAT_1 = Path(__file__).parent / "data" / "format-1"
+STRUCTURES = NINE | {
+    "xgboost": js.XGBoostStructure(num_round=3, max_depth=2),
+    "gaussian": js.RadialBasisStructure("gaussian"),
+    "power_kriging": js.KrigingStructure(p=[1, 1.5], theta=[2, 3]),
+    "local": js.LocalStructure(patch_size=16),
+    "nested": js.VariableFidelityStructure(
+        5, js.VariableFidelityStructure(6, js.WendlandStructure([1, 2]))
+    ),
+    "cokriging": js.CoKrigingStructure(5),
+}
+X = (np.arange(1, 21)[:, None] * [0.7548776662, 0.5698402910]) % 1
+Y = np.where(np.arange(20) < 5, expensive(X), cheap(X))
+QUERIES = np.array([[0.1, 0.9], [0.45, 0.5], [0.8, 0.3]])

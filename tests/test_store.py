@@ -1,0 +1,173 @@
+"""Saving and loading."""
+
+import io
+import json
+import zipfile
+
+import equinox as eqx
+import jax
+import numpy as np
+import optax
+import pandas as pd
+import pytest
+from saved_models import FORMAT_1, QUERIES, STRUCTURES, X, Y
+from support import SmootherStructure, assert_close, expensive, points, run_code
+
+import jaxsurr as js
+
+pytestmark = pytest.mark.xdist_group("store")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    path = tmp_path / "model"
+    js.save(path, js.fit(js.VariableFidelityStructure(), X, Y))
+    return path
+
+
+def rewrite(path, **changes):
+    """Replaces members of the archive, or entries of its manifest."""
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    arrays = {name: value for name, value in changes.items() if name.endswith(".npy")}
+    entries = {name: value for name, value in changes.items() if name not in arrays}
+    members["manifest.json"] = json.dumps(json.loads(members["manifest.json"]) | entries)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in (members | arrays).items():
+            archive.writestr(name, content)
+
+
+@pytest.mark.parametrize("name", STRUCTURES)
+def test_format_1_keeps_opening(name, tmp_path):
+    expected = json.loads((FORMAT_1 / "answers.json").read_text())[name]
+    model = js.load(FORMAT_1 / f"{name}.jaxsurr")
+    assert np.array_equal(model.x, X)
+    assert_close(model.y, Y, 1e-15)
+    assert_close(model(QUERIES), expected["predict"], 1e-9)
+    if "kriging" in name:
+        assert_close(js.predict_std(model, QUERIES), expected["predict_std"], 1e-7)
+
+    js.save(tmp_path / "again", model)
+    assert np.array_equal(js.load(tmp_path / "again")(QUERIES), model(QUERIES))
+
+
+def test_a_new_process_predicts_the_same_bits_without_xgboost_and_updates(tmp_path):
+    script = f"""
+        import sys, numpy as np, jaxsurr as js
+        from saved_models import QUERIES, X, Y
+        path = {str(tmp_path / "model")!r}
+    """
+    first = run_code(
+        script
+        + """
+        trees, kriging = js.XGBoostStructure(num_round=3), js.KrigingStructure(theta=2)
+        model = js.fit(js.VariableFidelityStructure(5, trees, kriging), X, Y)
+        js.save(path, model)
+        print(model(QUERIES).tolist())
+    """
+    )
+    second = run_code(
+        script
+        + """
+        sys.modules["xgboost"] = None
+        print(js.load(path)(QUERIES).tolist())
+        del sys.modules["xgboost"]
+        assert abs(js.update(js.load(path), QUERIES[0], 3, fidelity="high")(QUERIES[0]) - 3) < 1e-9
+    """
+    )
+    assert first == second
+
+
+def test_reserved_models_stacks_and_names(tmp_path):
+    frame = pd.DataFrame(X, columns=["größe", "$b$"])
+    named = js.fit(js.VariableFidelityStructure(), frame, Y, lb=-1, key=jax.random.key(7))
+    reserved = js.update(js.reserve(named, low=3), [0.5, 0.5], 1.0)
+    stack = jax.jit(jax.vmap(lambda theta: js.fit(js.KrigingStructure(theta=theta), X, Y)))(
+        np.array([[9.0, 4], [8, 7], [5, 6]])
+    )
+    for model in named, reserved, reserved.eps_surr, stack:
+        js.save(tmp_path / "model", model)
+        loaded = js.load(tmp_path / "model")
+        assert jax.tree.structure(loaded) == jax.tree.structure(model)
+        for before, after in zip(jax.tree.leaves(model), jax.tree.leaves(loaded), strict=True):
+            assert_close(after, before, 1e-12)
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        SmootherStructure(0.2),
+        js.NeuralStructure(eqx.nn.MLP(2, 1, 4, 1, key=jax.random.key(0)), opt=optax.sgd(0.1)),
+    ],
+    ids=["structure", "network"],
+)
+def test_own_code_is_asked_for(own, tmp_path):
+    path, structure = tmp_path / "model", js.VariableFidelityStructure(5, own)
+    model = js.update(js.fit(structure, X, Y), [0.5, 0.5], 1.0, fidelity="high")
+    js.save(path, model)
+    with pytest.raises(ValueError, match=r"your own .* load\(path, structure=\.\.\.\)"):
+        js.load(path)
+    with pytest.raises(ValueError, match="differs from the saved one"):
+        js.load(path, structure=js.VariableFidelityStructure())
+    assert np.array_equal(js.load(path, structure=structure)(QUERIES), model(QUERIES))
+
+
+def test_the_file_grows_linearly(tmp_path):
+    x = points(600)
+    js.save(tmp_path / "model", js.fit(js.KrigingStructure(theta=300), x, expensive(x)))
+    assert (tmp_path / "model").stat().st_size < 600 * 8 * 15
+
+
+def test_a_failed_save_leaves_the_old_file_whole(saved, monkeypatch):
+    def full_disk(*arguments, **options):
+        raise OSError("No space left on device")
+
+    before, model = saved.read_bytes(), js.load(saved)
+    monkeypatch.setattr(np.lib.format, "write_array", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        js.save(saved, model)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content[: len(content) // 2],
+        lambda content: b"",
+        lambda content: b"x,y\n1,2\n",
+        lambda content: content.replace(X[0].tobytes(), X[1].tobytes()),
+    ],
+    ids=["cut short", "empty", "text", "changed bytes"],
+)
+def test_damaged_files(saved, damage):
+    saved.write_bytes(damage(saved.read_bytes()))
+    with pytest.raises(ValueError, match="not a jaxsurr model, or it is cut short"):
+        js.load(saved)
+
+
+def npy_header(shape, descr):
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(
+        header, {"shape": shape, "descr": descr, "fortran_order": False}
+    )
+    return header.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"version": 2}, "newer format version 2.*Upgrade"),
+        ({"format": "other"}, "not a jaxsurr model"),
+        ({"capacities": [10, 10**12]}, "Too many samples"),
+        ({"stack": [10**9]}, "too many for its"),
+        ({"counts": [10, 7]}, "row counts disagree"),
+        ({"structure": {"class": "Popen", "arguments": {}}}, "not a jaxsurr model"),
+        ({"box.npy": npy_header((10**12,), "<f8")}, "box.npy claims float64 of shape"),
+        ({"box.npy": npy_header((2, 2), "|O")}, "box.npy claims object"),
+    ],
+)
+def test_files_that_claim_too_much(saved, changes, message):
+    rewrite(saved, **changes)
+    with pytest.raises(ValueError, match=message):
+        js.load(saved)
