@@ -1,0 +1,18 @@
+"""Choosing points: designs, a model's minimum, the next run, and the whole loop."""
+
+from .designs import sample
+from .history import History
+from .loop import Optimization, optimize
+from .minimum import Minimum, find_minimum
+from .next_run import Suggestion, suggest
+
+__all__ = [
+    "History",
+    "Minimum",
+    "Optimization",
+    "Suggestion",
+    "find_minimum",
+    "optimize",
+    "sample",
+    "suggest",
+]

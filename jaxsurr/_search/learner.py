@@ -1,0 +1,112 @@
+"""A model that follows a growing history, in storage whose shapes seldom change."""
+
+import contextlib
+import logging
+from typing import Any
+
+import jax
+import numpy as np
+
+from .._api.fitting import fit, update
+from .._api.model import AbstractModel, model_of
+from .._api.querying import with_error_bars
+from .._api.state import seed_of
+from .._base import AbstractStructure, require_structure
+from .._fidelity.cokriging.structure import CoKrigingStructure
+from .._models.kriging.structure import KrigingStructure
+from .domain import Domain
+from .history import History, Run
+from .runs import padded_rows
+
+_LEAST_CHEAP_ROWS = 64
+_LEAST_HIGH_ROWS = 16
+_GROWTH_BEFORE_RETUNING = 1.25
+
+
+class Learner:
+    """Retunes after every high-fidelity run, and after a cheaper level has grown by a quarter."""
+
+    def __init__(self, structure: AbstractStructure | None, domain: Domain, levels: int, key: Any):
+        seed_of(key)  # a bad key must fail before a run is paid for
+        self._structure, self._domain, self._key = structure, domain, key
+        if structure is not None:
+            self._structure = _usable(structure, domain, levels)
+        self._top_noise: Any = 0
+        self._seen = 0
+        self._tuned_sizes: tuple[int, ...] = ()
+        self.model: AbstractModel | None = None
+        self.levels: list[int] = []
+        """The levels in the model, cheapest first: those with a run that succeeded."""
+
+    def learn(self, history: History) -> AbstractModel:
+        """The model of `history`, which must continue that of the last call."""
+        news = [run for run in history[self._seen :] if run.y is not None]
+        model = self._updated(news)
+        if model is None:
+            self.levels = np.unique(history.fidelity[~history.failed]).tolist()
+            model = self._tuned(history)
+            self._tuned_sizes = model.sizes
+        self.model, self._seen = model, len(history)
+        return model
+
+    def _updated(self, news: list[Run]) -> AbstractModel | None:
+        """The model with its hyperparameters kept; None if they will no longer do."""
+        if self.model is None or not news:
+            return self.model
+        if len(news) > 1 or news[0].fidelity not in self.levels[:-1]:
+            return None
+        fidelity = self.levels.index(news[0].fidelity)
+        depth = self.model.depth_of(fidelity)
+        room = self.model.state.tables[depth].capacity
+        if self.model.sizes[depth] < min(room, _GROWTH_BEFORE_RETUNING * self._tuned_sizes[depth]):
+            with contextlib.suppress(ValueError):
+                return update(self.model, news[0].x, news[0].y, fidelity=fidelity, retune=False)
+        return None
+
+    def _tuned(self, history: History) -> AbstractModel:
+        try:
+            return self._fit(history)
+        except ValueError:
+            if self._structure is not None or self._top_noise == "fit":
+                raise
+        # A search packs its runs closely, and there a solver's own noise shows.
+        logging.getLogger("jaxsurr").warning("From here the high-fidelity runs count as noisy.")
+        self._top_noise = "fit"
+        return self._fit(history)
+
+    def _current_structure(self) -> AbstractStructure:
+        cheap_levels = len(self.levels) - 1
+        if self._structure is not None:
+            return self._structure if cheap_levels else self._structure.alone()
+        if cheap_levels:
+            return CoKrigingStructure(noise=["fit"] * cheap_levels + [self._top_noise])
+        return KrigingStructure(noise=self._top_noise)
+
+    def _fit(self, history: History) -> AbstractModel:
+        *cheap, high = [history.succeeded_at(level) for level in self.levels]
+        x, y, weights = _padded(history, high, _LEAST_HIGH_ROWS)
+        low = [_padded(history, rows, _LEAST_CHEAP_ROWS) for rows in cheap] or None
+        structure, (lb, ub) = self._current_structure(), self._domain
+        model = fit(structure, x, y, weights=weights, low=low, lb=lb, ub=ub, key=self._key)
+
+        # The rows of weight 0 become spare room, as if `reserve` had made them.
+        counts = tuple(int(rows.sum()) for rows in [high, *cheap[::-1]])
+        pairs = zip(model.state.tables, counts, strict=True)
+        tables = tuple(t._replace(filled=np.full_like(t.filled, count)) for t, count in pairs)
+        return model_of(model.state._replace(tables=tables), model.layout, counts)
+
+
+def _padded(history: History, rows: np.ndarray, least: int) -> tuple[np.ndarray, ...]:
+    """`x`, `y` and `weights` for these rows, followed by copies of weight 0."""
+    index = padded_rows(rows, least)
+    return history.x[index], history.y[index], np.arange(len(index)) < rows.sum()
+
+
+def _usable(structure: AbstractStructure, domain: Domain, levels: int) -> AbstractStructure:
+    """`structure`, after a fit on shapes alone has shown that it suits the problem."""
+    require_structure(structure, "`structure`")
+    x, y = np.stack(domain), np.arange(2.0)
+    low = [(x, y)] * (levels - 1) or None
+    structure = structure.for_levels([len(x)] * levels)
+    with_error_bars(jax.eval_shape(lambda y: fit(structure, x, y, low=low), y))
+    return structure

@@ -1,0 +1,195 @@
+"""The whole optimisation: run, record, plan, and again."""
+
+import functools
+import logging
+import math
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+from tqdm.auto import tqdm
+
+from .._base import AbstractStructure, show
+from .._data.arrays import to_numbers
+from .._data.settings import require_positive
+from .criteria import Constraints, Criteria, OutputFunction, is_feasible, ranking, read_functions
+from .domain import Domain
+from .history import Checkpoint, History, Run
+from .learner import Learner
+from .next_run import read_costs
+from .planner import Planner
+from .runs import padded_rows
+
+Simulation = Callable[[Any], Any]
+
+_BAR = "{percentage:3.0f}%|{bar}| spent {n:.4g} of {total:.4g} [{elapsed}{postfix}]"
+_logger = logging.getLogger("jaxsurr")
+
+
+class Optimization(NamedTuple):
+    x: Any
+    """The best high-fidelity run's point; None if interrupted before there was one."""
+    y: Any
+    """That run's outputs."""
+    feasible: bool
+    """False if no such run meets the constraints. `x` then comes nearest to doing so."""
+    model: Any
+    """Fitted to every run that succeeded. If interrupted, it is the last one fitted, or None."""
+    history: History
+    interrupted: bool
+
+
+def optimize(
+    functions: Simulation | Sequence[Simulation],
+    lb: Any,
+    ub: Any,
+    costs: Any,
+    budget: float,
+    *,
+    objective: OutputFunction | None = None,
+    constraints: Constraints | None = None,
+    structure: AbstractStructure | None = None,
+    initial: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+    key: Any = None,
+) -> Optimization:
+    """Minimises the last of `functions`, with the help of the cheaper ones, within a budget.
+
+    A run that raises or returns NaN is charged, recorded and avoided. Ctrl-C returns the result
+    so far. Any error that does escape carries the runs made, as its `history` attribute.
+
+    Args:
+        functions: One a level, cheapest first. Each takes one point as a NumPy array (a number,
+            if `lb` and `ub` are numbers), and returns a number or a sequence of them.
+        lb: The domain's lower corner.
+        ub: Its upper corner.
+        costs: Of one run at each level, cheapest first.
+        budget: The most to spend, in the unit of `costs`, counting a checkpoint's runs.
+        objective: As for `find_minimum`.
+        constraints: As for `find_minimum`.
+        structure: One with error bars. By default co-kriging, or Kriging for one level.
+        initial: How many runs of a nested Sobol design to start with, at each level.
+        checkpoint: A file that is rewritten after each run, and resumed from if it exists.
+        progress: Whether to show a progress bar.
+        key: For the design, the fits and the searches. The default is fixed, so results repeat.
+    """
+    simulations = _read_simulations(functions)
+    domain, costs = Domain.read(lb, ub), read_costs(costs, len(simulations))
+    budget = _read_budget(budget, costs)
+    read_functions(objective, constraints)
+    learner = Learner(structure, domain, len(costs), key)
+    planner = Planner(learner, domain, costs, budget, initial, key)
+    file = None if checkpoint is None else Checkpoint(checkpoint, domain, len(costs))
+    history = file.read() if file else History()
+    top, interrupted = len(costs) - 1, False
+
+    @functools.cache
+    def criteria_for(shape: tuple[int, ...] | None) -> Criteria | None:
+        """The outputs' shape is known once a run has succeeded."""
+        return None if shape is None else Criteria(objective, constraints, shape)
+
+    def best() -> tuple[Any, Any, bool]:
+        return _best_run(history, top, criteria_for(history.output_shape))
+
+    try:
+        if file:
+            file.write(history)  # a bad path must fail before a run is paid for
+        with tqdm(
+            total=budget, initial=history.spent, disable=not progress, bar_format=_BAR
+        ) as bar:
+            while planned := planner.next_run(history, criteria_for(history.output_shape)):
+                x, level = planned
+                run = _make_run(simulations[level], x, level, costs[level])
+                history = history.plus(_conformed(run, history.output_shape))
+                if file:
+                    file.write(history)
+                _report(bar, history, *best()[1:])
+        _require_success(history, top)
+        learner.learn(history)
+    except KeyboardInterrupt:
+        interrupted = True
+        _logger.warning("Interrupted; returning the %d runs that finished.", len(history))
+        if file:
+            file.write(history)
+    except BaseException as error:
+        error.history = history  # pyright: ignore[reportAttributeAccessIssue]
+        error.add_note(f"The {len(history)} finished runs are in this error's `history`.")
+        raise
+    return Optimization(*best(), learner.model, history, interrupted)
+
+
+def _read_simulations(functions: Any) -> list[Simulation]:
+    simulations = list(functions) if isinstance(functions, Sequence) else [functions]
+    if not simulations or not all(map(callable, simulations)):
+        raise TypeError(f"`functions` must list one function a level, but is {functions!r}.")
+    return simulations
+
+
+def _read_budget(budget: Any, costs: np.ndarray) -> float:
+    budget = to_numbers(budget, "`budget`")
+    require_positive("budget", budget)
+    if budget.ndim or budget < costs[-1]:
+        raise ValueError(
+            f"`budget` must be one number, enough for a high-fidelity run at {costs[-1]}, but is "
+            f"{budget}. It is in the unit of `costs`."
+        )
+    return float(budget)
+
+
+def _make_run(simulation: Simulation, x: np.ndarray, level: int, cost: float) -> Run:
+    run = Run(np.array(x), level, float(cost), None, None)
+    try:
+        # Copies both ways, since a simulation may overwrite its argument or reuse its result.
+        y = np.array(to_numbers(simulation(run.x.copy()[()]), "The result"))
+    except Exception as error:
+        return run._replace(error=f"{type(error).__name__}: {error}")
+    if y.size == 0 or not np.isfinite(y).all():
+        return run._replace(error=f"It returned {y.tolist()}.")
+    return run._replace(y=y.ravel() if y.ndim > 1 else y)
+
+
+def _conformed(run: Run, shape: tuple[int, ...] | None) -> Run:
+    """Raises for other outputs than earlier runs had: every run of that level would be wasted."""
+    if run.y is None or shape is None:
+        return run
+    if run.y.size != math.prod(shape):
+        raise ValueError(
+            f"Every function must return the same {math.prod(shape)} outputs, but that of level "
+            f"{run.fidelity} returned {run.y.tolist()} at {run.x.tolist()}."
+        )
+    return run._replace(y=run.y.reshape(shape))
+
+
+def _report(bar: tqdm, history: History, best: Any, feasible: bool) -> None:
+    run = history[-1]
+    if run.error is not None:
+        _logger.warning("The level %d run at %s failed. %s", run.fidelity, run.x, run.error)
+    runs = f"runs by level {np.bincount(history.fidelity).tolist()}"
+    bar.n = history.spent
+    bar.set_postfix_str(f"{runs}, best {show(np.asarray(best))}" if feasible else runs)
+
+
+def _require_success(history: History, top: int) -> None:
+    if not history.succeeded_at(top).any():
+        errors = [run.error for run in history if run.fidelity == top] or ["None was in budget."]
+        raise RuntimeError(f"No high-fidelity run succeeded. The last one says: {errors[-1]}")
+
+
+def _best_run(history: History, top: int, criteria: Criteria | None) -> tuple[Any, Any, bool]:
+    if criteria is None or not history.succeeded_at(top).any():
+        return None, None, False
+    rows = padded_rows(history.succeeded_at(top), 64)
+    index, feasible = _leader(criteria, history.y[rows].reshape(len(rows), -1))
+    row = rows[int(index)]
+    return history.x[row], history.y[row], bool(feasible)
+
+
+@jax.jit
+def _leader(criteria: Criteria, y: Float[Array, "n k"]) -> tuple[Array, Array]:
+    values = jax.vmap(criteria)(y)
+    index = ranking(values)[0]
+    return index, is_feasible(values[index])

@@ -1,0 +1,173 @@
+"""Which simulation to run next, and at which fidelity."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+
+from .._api.failure import check
+from .._api.fitting import reserve, update
+from .._api.model import AbstractModel, require_single
+from .._api.querying import with_error_bars
+from .._data.arrays import is_traced, to_numbers
+from .._data.settings import require_integer, require_one_of, require_positive
+from .accuracy import rate_for_accuracy
+from .criteria import Constraints, Criteria, OutputFunction
+from .designs import generator
+from .domain import Domain
+from .promise import rate_for_minimum
+from .runs import Failures
+
+Rating = Callable[[AbstractModel, Failures, np.random.Generator], tuple[np.ndarray, np.ndarray]]
+Runs = tuple[Float[np.ndarray, "n d"], Int[np.ndarray, " n"]]
+"""Points, and how many levels below the highest each one is run."""
+
+MAX_RUNS = 1_000
+
+
+class Suggestion(NamedTuple):
+    x: Float[np.ndarray, "n ..."]
+    """One row a run, also if there is only one."""
+    fidelity: Int[np.ndarray, " n"]
+    """Each run's level, from 0 = cheapest."""
+
+
+def suggest(
+    model: Any,
+    costs: Any,
+    goal: str = "minimum",
+    n: int = 1,
+    objective: OutputFunction | None = None,
+    constraints: Constraints | None = None,
+    pending: Any = None,
+    avoid: Any = None,
+    *,
+    key: Any = None,
+) -> Suggestion:
+    """The next `n` runs with the most worth for their cost, between the model's `lb` and `ub`.
+
+    Args:
+        model: A model with error bars: co-kriging, or Kriging at every level.
+        costs: Of one run at each level, cheapest first, in any unit.
+        goal: `"minimum"`, or `"accuracy"` to improve the model everywhere.
+        n: How many runs. Each is chosen as if those before it were pending.
+        objective: As for `find_minimum`.
+        constraints: As for `find_minimum`.
+        pending: Runs that have started: a `Suggestion`, a tuple `(x, fidelity)`, or a list of
+            these. Points with no fidelity count at every level.
+        avoid: Runs that failed, in the same forms. Their surroundings are avoided too.
+        key: For the search's starting points. The default is fixed, so answers repeat.
+    """
+    require_single(model)
+    model = with_error_bars(model)
+    if is_traced(model):
+        raise TypeError("`suggest` needs a concrete model. Call it outside jit, vmap and grad.")
+    check(model)
+    require_integer("n", n, 1, MAX_RUNS)
+    costs = read_costs(costs, model.num_levels)
+    rate = _rating(goal, objective, constraints, model.layout.output_shape)
+    failures = Failures.padded(*_read_runs(model, avoid, "avoid"))
+    started, depths = _read_runs(model, pending, "pending")
+
+    model = _with_room(model, len(started) + n - 1)
+    for x, depth in zip(started, depths, strict=True):
+        model = _as_if_run(model, x, model.num_levels - 1 - depth)
+    runs = [best_run(rate, model, costs, failures, key)]
+    while len(runs) < n:
+        model = _as_if_run(model, *runs[-1])
+        runs.append(best_run(rate, model, costs, failures, key))
+    return Suggestion(*map(np.array, zip(*runs, strict=True)))
+
+
+def best_run(
+    rate: Rating, model: AbstractModel, costs: np.ndarray, failures: Failures, key: Any
+) -> tuple[Float[np.ndarray, "..."], int]:
+    """The point and level of most worth for the cost. A level of infinite cost is ruled out."""
+    # Every new run changes the candidates, so that what one search misses the next can find.
+    rng = generator(key, *model.sizes, int((failures.depths >= 0).sum()))
+    candidates, log_worths = rate(model.without_counts(), failures, rng)
+    log_rates = np.where(np.isnan(log_worths), -np.inf, log_worths) - np.log(costs[::-1, None])
+    depth, index = np.unravel_index(log_rates.argmax(), log_rates.shape)
+    if log_rates[depth, index] == -np.inf:
+        raise ValueError(
+            "There is no run to suggest: either every point of the domain has been tried (give "
+            "`fit` a wider `lb` and `ub`), or the objective or a constraint is NaN everywhere."
+        )
+    domain = jax.device_get(Domain.of(model))
+    return domain.points(candidates[index]), model.num_levels - 1 - int(depth)
+
+
+def read_costs(costs: Any, levels: int) -> Float[np.ndarray, " levels"]:
+    costs = np.atleast_1d(to_numbers(costs, "`costs`"))
+    if costs.shape != (levels,):
+        raise ValueError(
+            f"`costs` must hold one number for each of the {levels} levels, but is {costs}."
+        )
+    require_positive("costs", costs)
+    if (np.diff(costs) < 0).any():
+        raise ValueError(f"`costs` must list the levels cheapest first, but is {costs}.")
+    return costs
+
+
+def _rating(goal: str, objective: Any, constraints: Any, output_shape: tuple[int, ...]) -> Rating:
+    require_one_of("goal", goal, ["minimum", "accuracy"])
+    if goal == "minimum":
+        return functools.partial(rate_for_minimum, Criteria(objective, constraints, output_shape))
+    if objective is not None or constraints is not None:
+        raise ValueError(
+            "goal='accuracy' improves every output everywhere, so it takes no `objective` or "
+            "`constraints`."
+        )
+    return rate_for_accuracy
+
+
+def _read_runs(model: AbstractModel, runs: Any, name: str) -> Runs:
+    layout, levels = model.layout, model.num_levels
+    several = isinstance(runs, list) and all(map(_has_fidelity, runs))
+    points, depths = [], []
+    for group in runs if several else [] if runs is None else [runs]:
+        x, fidelity = group if _has_fidelity(group) else (group, None)
+        x = np.asarray(layout.read_queries(x), float)
+        x = x.reshape(np.prod(layout.batch_shape(x.shape), dtype=int), layout.inputs)
+        if not np.isfinite(x).all():
+            raise ValueError(f"`{name}` holds a point that is not finite.")
+        if fidelity is None:
+            x, fidelity = np.repeat(x, levels, axis=0), np.tile(np.arange(levels), len(x))
+        if np.shape(fidelity) not in {(), (len(x),)}:
+            raise ValueError(f"`{name}` has {len(x)} points but {np.size(fidelity)} fidelities.")
+        points += list(x)
+        depths += [_depth_of(model, each) for each in np.broadcast_to(fidelity, len(x)).tolist()]
+    return np.reshape(points, (-1, layout.inputs)), np.array(depths, int)
+
+
+def _has_fidelity(runs: Any) -> bool:
+    """Tells `(x, fidelity)` from a tuple of two coordinates or two points."""
+    if not isinstance(runs, tuple) or len(runs) != 2:
+        return False
+    x, kind = runs[0], np.asarray(runs[1]).dtype.kind
+    holds_points = isinstance(x, list) or hasattr(x, "shape") or np.ndim(x) != np.ndim(runs[1])
+    return kind == "U" or (kind in "iu" and holds_points)
+
+
+def _depth_of(model: AbstractModel, fidelity: Any) -> int:
+    return 0 if model.num_levels == 1 and fidelity in (0, "high") else model.depth_of(fidelity)
+
+
+def _with_room(model: AbstractModel, runs: int) -> AbstractModel:
+    """Storage for that many more runs at any level, so that a batch compiles once."""
+    levels = list(zip(model.sizes, model.state.tables, strict=True))
+    if all(size + runs <= table.capacity for size, table in levels):
+        return model
+    high, *low = (-(size + runs) % 16 + runs for size, _ in levels)
+    return reserve(model, low[::-1] or 0, high)
+
+
+def _as_if_run(model: AbstractModel, x: np.ndarray, level: int) -> AbstractModel:
+    """The model after a run that came out as predicted: the same mean, and less doubt."""
+    fidelity = None if model.num_levels == 1 else level
+    x = x.reshape(model.layout.point_shape)
+    y = model.at(fidelity).without_counts()(x)
+    return update(model, x, y, fidelity=fidelity, retune=False)

@@ -1,0 +1,95 @@
+"""The run that an optimisation makes next: a design first, then suggestions, within budget."""
+
+import functools
+import math
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from .._api.model import AbstractModel
+from .criteria import Criteria
+from .designs import read_sizes, sample
+from .domain import Domain
+from .history import History
+from .learner import Learner
+from .minimum import locate_minimum
+from .next_run import best_run
+from .promise import rate_for_minimum
+from .runs import LEAST_GAP, Failures
+
+MAX_CHEAP_RUNS = 512
+"""At each cheaper level. Past this, a fit takes longer than such runs are likely to."""
+
+
+class Planner:
+    def __init__(
+        self,
+        learner: Learner,
+        domain: Domain,
+        costs: Float[np.ndarray, " levels"],
+        budget: float,
+        initial: Any,
+        key: Any,
+    ):
+        self._learner, self._domain, self._key = learner, domain, key
+        self._costs, self._budget, self._top = costs, budget, len(costs) - 1
+        if (domain.lb == domain.ub).all():
+            raise ValueError("`lb` equals `ub`, so there is nothing to choose.")
+        self._initial = self._default_sizes() if initial is None else read_sizes("initial", initial)
+        if len(self._initial) != len(costs):
+            raise ValueError(f"`initial` must hold one size for each of the {len(costs)} levels.")
+
+    def next_run(self, history: History, criteria: Criteria | None) -> tuple[Any, int] | None:
+        """A point and a level, or None once the budget allows no more."""
+        tries = np.bincount(history.fidelity, minlength=len(self._costs))
+        affordable = np.array([self._can_afford(history, level) for level in range(len(tries))])
+        if not affordable[-1]:
+            return None
+        for level, size in enumerate(self._initial):
+            if affordable[level] and tries[level] < size:
+                return self._design_point(int(tries[level])), level
+        if criteria is None or not history.succeeded_at(self._top).any():
+            return self._design_point(int(tries[-1])), self._top
+
+        model, levels = self._learner.learn(history), self._learner.levels
+        allowed = affordable & np.append(tries[:-1] < MAX_CHEAP_RUNS, True)
+        costs = np.where(allowed, self._costs, np.inf)[levels]
+        rate = functools.partial(rate_for_minimum, criteria)
+        x, index = best_run(rate, model, costs, self._failures(history, levels), self._key)
+        # Until the levels have been compared, doubt is large everywhere and says little about
+        # where to go. So the first choice at the top tests what the cheap levels predict.
+        if 0 < index == len(levels) - 1 and tries[-1] == self._initial[-1]:
+            x = self._untried_minimum(model, criteria, history, otherwise=x)
+        return x, levels[index]
+
+    def _default_sizes(self) -> list[int]:
+        """Enough cheap runs to see a shape. The suggestions buy more if they are worth it."""
+        varying, (*cheap, top) = int(np.sum(self._domain.ub > self._domain.lb)), self._costs
+        if not cheap:
+            return [varying + 1]
+        share = min(top * (varying + 1), self._budget) / 5 / len(cheap)
+        sizes = np.clip(share / np.array(cheap), varying + 1, 10 * (varying + 1))
+        return [*sizes.round().astype(int).tolist(), 1]
+
+    def _can_afford(self, history: History, level: int) -> bool:
+        """A cheap run is of no use unless a high-fidelity one can follow it."""
+        needed = self._costs[sorted({level, self._top})]
+        return math.fsum([*history.cost, *needed]) <= self._budget
+
+    def _design_point(self, index: int) -> Float[np.ndarray, "..."]:
+        return sample(index + 1, *self._domain, key=self._key)[index]
+
+    def _failures(self, history: History, levels: list[int]) -> Failures:
+        rows = history.failed & np.isin(history.fidelity, levels)
+        depths = len(levels) - 1 - np.searchsorted(levels, history.fidelity[rows])
+        return Failures.padded(history.x[rows].reshape(-1, self._domain.inputs), depths)
+
+    def _untried_minimum(
+        self, model: AbstractModel, criteria: Criteria, history: History, otherwise: Any
+    ) -> Any:
+        x, _ = jax.device_get(locate_minimum(model.without_counts(), criteria))
+        points = np.array([x, *history.x[history.fidelity == self._top]])
+        new, *tried = self._domain.to_unit(points.reshape(len(points), -1))
+        return x if np.linalg.norm(tried - new, axis=1).min() > LEAST_GAP else otherwise

@@ -1,0 +1,182 @@
+"""`optimize`: it finds the minimum, keeps to its budget, and loses no run."""
+
+import functools
+import json
+import math
+
+import numpy as np
+import pytest
+
+import jaxsurr as js
+
+pytestmark = pytest.mark.xdist_group("search_optimize")
+
+MINIMUM = -6.020740
+
+
+def high(x):
+    return (6 * x - 2) ** 2 * np.sin(12 * x - 4)
+
+
+def low(x):
+    return 0.5 * high(x) + 10 * (x - 0.5) - 5
+
+
+optimize = functools.partial(js.optimize, lb=0, ub=1, costs=[0.05, 1], budget=9, progress=False)
+
+
+class Stopping:
+    """A simulation that raises `error` at one call, and counts those that finish."""
+
+    def __init__(self, call=None, error=None):
+        self.call, self.error, self.finished = call, error, 0
+
+    def __call__(self, x):
+        if self.finished + 1 == self.call:
+            raise self.error
+        self.finished += 1
+        return high(x)
+
+
+@pytest.fixture(scope="module")
+def result():
+    return optimize([low, high])
+
+
+def test_it_ends_on_a_real_run_at_the_minimum(result):
+    history = result.history
+    assert result.y == high(result.x) == history.y[history.fidelity == 1].min()
+    assert result.y < MINIMUM + 0.01
+    assert result.feasible
+    assert not result.interrupted
+    assert result.model.sizes == tuple(np.bincount(history.fidelity)[::-1])
+    np.testing.assert_array_equal(np.sort(result.model.y), np.sort(history.y))
+    np.testing.assert_allclose(result.model(result.x), result.y, atol=1e-6)
+
+
+@pytest.mark.usefixtures("result")
+@pytest.mark.parametrize("budget", [1, 1.12, 2.9, 4.55])
+def test_it_spends_up_to_the_budget_and_no_more(budget):
+    history = optimize([low, high], budget=budget).history
+    assert budget - 1 < math.fsum([0.05, 1][run.fidelity] for run in history) <= budget
+    assert history[-1].fidelity == 1
+
+
+def test_other_units_give_the_same_runs_and_compile_nothing(result, traces):
+    functions = [lambda x, f=f: 1e6 * f(x / 1e-3) for f in (low, high)]
+    scaled = optimize(functions, ub=1e-3, costs=[3, 60], budget=6 * 60).history
+    np.testing.assert_allclose(scaled.x[:12] / 1e-3, result.history.x[:12], atol=1e-3)
+    compiled = {"fit_state", "refit_state", "belief_at", "_climb", "responses"}
+    assert not compiled & {trace["fun_name"] for trace in traces}
+
+
+def test_failed_runs_are_charged_recorded_and_avoided(caplog):
+    def fragile(x):
+        if x < 0.3:
+            raise ArithmeticError("the mesh is tangled")
+        return np.nan if x > 0.76 else high(x)
+
+    result = optimize([low, fragile], budget=14, initial=[10, 4])
+    history = result.history
+    expected = (history.fidelity == 1) & ((history.x < 0.3) | (history.x > 0.76))
+    np.testing.assert_array_equal(history.failed, expected)
+    np.testing.assert_array_equal(np.isnan(history.y), expected)
+    errors = {None, "ArithmeticError: the mesh is tangled", "It returned nan."}
+    assert {run.error for run in history} == errors
+    assert "the mesh is tangled" in caplog.text
+    assert history.spent <= 14
+    assert result.y < MINIMUM + 0.05
+
+
+def test_a_cheap_level_that_always_fails_is_dropped_and_constraints_hold():
+    result = optimize(
+        [lambda x: 1 / 0, lambda x: (high(x), x)],
+        budget=15,
+        objective=lambda y: y[0],
+        constraints=lambda y: y[1] - 0.7,
+    )
+    assert result.model.num_levels == 1
+    assert result.feasible
+    assert 0.695 < result.x <= 0.7
+
+
+def test_with_no_success_the_error_gives_the_cause_and_the_runs():
+    with pytest.raises(RuntimeError, match="ZeroDivisionError") as caught:
+        optimize([low, lambda x: 1 / 0], budget=4)
+    assert caught.value.history.failed.sum() == 3
+
+
+def test_ctrl_c_returns_the_runs_so_far_and_the_checkpoint_resumes(result, tmp_path):
+    path = tmp_path / "runs.json"
+    stopped = optimize([low, Stopping(4, KeyboardInterrupt)], checkpoint=path)
+    done = len(stopped.history)
+    assert stopped.interrupted
+    assert stopped.y == high(stopped.x)
+    np.testing.assert_array_equal(stopped.history.y, result.history.y[:done])
+
+    simulation = Stopping()
+    resumed = optimize([low, simulation], checkpoint=path)
+    np.testing.assert_array_equal(resumed.history.x[:done], stopped.history.x)
+    assert simulation.finished == (resumed.history.fidelity == 1).sum() - 3
+    assert resumed.history.spent <= 9
+    assert resumed.y < MINIMUM + 0.01
+    assert optimize([low, Stopping(1, SystemExit)], checkpoint=path).y == resumed.y
+
+
+def test_a_crash_leaves_every_finished_run_on_disk_and_in_the_error(tmp_path):
+    path = tmp_path / "runs.json"
+    with pytest.raises(SystemExit) as caught:
+        optimize([low, Stopping(2, SystemExit)], checkpoint=path, initial=[6, 3])
+    assert [run["y"] for run in json.loads(path.read_text())["runs"]] == list(
+        caught.value.history.y
+    )
+    assert caught.value.history.fidelity.tolist() == [0] * 6 + [1]
+
+
+def test_a_file_that_is_not_this_problems_checkpoint_is_left_alone(tmp_path):
+    path = tmp_path / "runs.json"
+    optimize([low, Stopping(1, KeyboardInterrupt)], checkpoint=path)
+    text = path.read_text()
+    for content, ub, message in (
+        (text, 2, "another problem"),
+        (text[:-40], 1, "damaged"),
+        (text.replace('"version": 1', '"version": 2'), 1, "version 2"),
+        (text.replace('"fidelity": 0', '"fidelity": 7'), 1, "not one of this problem's"),
+        ("x,y\n1,2\n", 1, "not a checkpoint"),
+    ):
+        path.write_text(content)
+        with pytest.raises(ValueError, match=message):
+            optimize([low, high], ub=ub, checkpoint=path)
+        assert path.read_text() == content
+
+
+def test_the_progress_bar_shows_the_spending(capsys):
+    optimize([low, Stopping(2, KeyboardInterrupt)], initial=[4, 2], progress=True)
+    assert "spent 1.2 of 9" in capsys.readouterr().err
+
+
+def test_levels_with_different_outputs_stop_it_at_once():
+    with pytest.raises(ValueError, match=r"same 1 outputs.*level 1 returned \[1.0, 2.0\]"):
+        optimize([low, lambda x: (1, 2)])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"budget": 0.5}, ValueError, "enough for a high-fidelity run"),
+        ({"budget": np.inf}, ValueError, "finite"),
+        ({"costs": [1]}, ValueError, "each of the 2 levels"),
+        ({"initial": [5]}, ValueError, "each of the 2 levels"),
+        ({"lb": 1}, ValueError, "nothing to choose"),
+        ({"objective": 3}, TypeError, "functions of the outputs"),
+        ({"structure": js.VariableFidelityStructure()}, TypeError, "no error bars"),
+        ({"structure": js.KrigingStructure()}, ValueError, "single level"),
+        ({"key": 3}, TypeError, "JAX key"),
+        ({"checkpoint": "no/such/folder/runs.json"}, FileNotFoundError, "no/such/folder"),
+    ],
+)
+def test_bad_arguments_are_named_before_any_run_is_paid_for(arguments, error, message):
+    simulation = Stopping()
+    with pytest.raises(error, match=message):
+        optimize([simulation, simulation], **arguments)
+    assert simulation.finished == 0
