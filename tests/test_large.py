@@ -40,6 +40,11 @@ def test_local_interpolates_as_accurately_as_scipys_neighbours(design):
     assert np.isfinite(model(100 * queries - 50)).all()
 
 
+def test_most_samples_at_the_lower_bound():
+    x = np.maximum(points(COUNT) - [0.6, 0], 0)
+    assert_close(js.fit(js.LocalStructure(), x, expensive(x))(x), expensive(x), 1e-6)
+
+
 def test_local_gradient_is_continuous_across_patches():
     x = points(COUNT)
     slopes = jax.jit(jax.vmap(jax.grad(js.fit(js.LocalStructure(), x, np.sin(40 * x).prod(1)))))

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 
 from .._base import AbstractStructure, AbstractSurrogate
 from .._data.samples import Samples
@@ -32,24 +32,29 @@ class Splits(NamedTuple):
     thresholds: Float[Array, "*trees nodes"]
 
 
-def _leaf_indices(tree: Splits, columns: Float[Array, "d m"]) -> Int[Array, " m"]:
+def _route(
+    tree: Splits, columns: Float[Array, "d m"], outcomes: Shaped[Array, " leaves"]
+) -> Shaped[Array, " m"]:
+    """The outcome of the leaf that each point reaches."""
     inputs, nodes = tree.inputs.astype(jnp.int32), len(tree.inputs)
     depth = nodes.bit_length()
 
     def select(node: int, levels: int) -> Array:
         if levels == 0:
-            return jnp.int32(node)
+            return outcomes[node - nodes] if node >= nodes else jnp.int32(node)
         column = lax.dynamic_index_in_dim(
             columns, inputs[node], keepdims=False, allow_negative_indices=False
         )
         left, right = select(2 * node + 1, levels - 1), select(2 * node + 2, levels - 1)
         return jnp.where(column < tree.thresholds[node], left, right)
 
-    node = select(0, min(depth, _SELECTED_LEVELS))
+    if depth <= _SELECTED_LEVELS:
+        return select(0, depth)
+    node = select(0, _SELECTED_LEVELS)
     for _ in range(_SELECTED_LEVELS, depth):
         values = jnp.take_along_axis(columns, inputs[node][None], axis=0)[0]
         node = 2 * node + 1 + (values >= tree.thresholds[node])
-    return node - nodes
+    return outcomes[node - nodes]
 
 
 class Forest(AbstractSurrogate):
@@ -68,7 +73,7 @@ def _sum_trees(forest: Forest, points: Float[Array, "m d"]) -> Float[Array, "m 1
 
     def add(total: Array, tree: tuple[Splits, Array]) -> tuple[Array, None]:
         splits, leaves = tree
-        return total + leaves.at[_leaf_indices(splits, columns)].get(mode="promise_in_bounds"), None
+        return total + _route(splits, columns, leaves), None
 
     trees = lax.stop_gradient(forest.splits), forest.leaves
     return lax.scan(add, jnp.zeros_like(columns[0]), trees)[0][:, None]
@@ -139,7 +144,7 @@ class XGBoostStructure(AbstractStructure):
 
         # XGBoost's own leaves are these in float32, and have no derivative.
         def fit_leaves(residuals: Array, tree: Splits) -> tuple[Array, Array]:
-            indices = _leaf_indices(tree, x.T)
+            indices = _route(tree, x.T, jnp.arange(2**self.max_depth))
             total = functools.partial(
                 jax.ops.segment_sum, segment_ids=indices, num_segments=2**self.max_depth
             )

@@ -104,7 +104,9 @@ def interpolate(
     matrix = kernel.matrix(frame.centres, frame.centres)
     across = jnp.outer((samples.upper - samples.lower) * rates, jnp.array([0.6, 1]))
     far_size = jnp.maximum(*jnp.abs(kernel(list(across)))) if degree > 0 else 0.0
-    system = factorise(matrix, ridge, samples.present, frame.basis, degree, far_size)
+    system = factorise(
+        matrix, ridge, samples.present, frame.basis, degree, far_size, kernel.roundings
+    )
     coefficients, trend, misfit = system.solve(frame.targets)
     return Interpolation(frame.expansion(coefficients, trend), system, misfit)
 

@@ -20,8 +20,10 @@ class InverseDistanceSurrogate(AbstractSurrogate):
     origin: Float[Array, " d"]
     rates: Float[Array, " d"]
     centres: Float[Array, "n d"]
-    values: Float[Array, "n k"]
-    present: Float[Array, " n"]
+    values: Float[Array, "n 1+k"]
+    """1 and then `y`, or zeros for an absent sample."""
+    absence: Float[Array, " n"]
+    """Added to squared distances, so that an absent sample is never the nearest."""
     p: float = eqx.field(static=True)
 
     def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
@@ -32,14 +34,10 @@ class InverseDistanceSurrogate(AbstractSurrogate):
 
 
 def _mean(model: InverseDistanceSurrogate, point: Float[Array, " d"]) -> Float[Array, " k"]:
-    present = model.present > 0
-    squares = squared_norm(pairwise_offsets(point[None], model.centres))[0]
-    nearest = smallest(jnp.where(present, squares, jnp.inf))
+    squares = squared_norm(pairwise_offsets(point[None], model.centres))[0] + model.absence
     # Relative to the nearest sample's, the weights neither overflow nor divide by 0 at a sample.
-    ratios = jnp.where(present, jnp.where(squares == 0, 1, nearest / nonzero(squares)), 0)
-    sums = dot(
-        power(ratios, model.p / 2), jnp.pad(model.values, ((0, 0), (1, 0)), constant_values=1)
-    )
+    ratios = jnp.where(squares == 0, 1, smallest(squares) / nonzero(squares))
+    sums = dot(power(ratios, model.p / 2), model.values)
     return sums[1:] / sums[0]
 
 
@@ -73,4 +71,6 @@ class InverseDistanceStructure(AbstractStructure):
             rates = 1 / per_column("scale_factor", self.scale_factor, len(rates))
         centres = rescale(merged.x, merged.lower, rates)
         present = merged.present.astype(rates.dtype)
-        return InverseDistanceSurrogate(merged.lower, rates, centres, merged.y, present, self.p)
+        values = present[:, None] * jnp.pad(merged.y, ((0, 0), (1, 0)), constant_values=1)
+        absence = (1 - present) * jnp.finfo(rates.dtype).max ** 0.5
+        return InverseDistanceSurrogate(merged.lower, rates, centres, values, absence, self.p)

@@ -21,14 +21,24 @@ class LobachevskyKernel(AbstractKernel):
     def __call__(self, offsets: Offsets) -> Float[Array, "*pairs"]:
         return functools.reduce(jnp.multiply, map(self._spline, offsets))
 
-    def _spline(self, offset: Float[Array, "*pairs"]) -> Float[Array, "*pairs"]:
+    @property
+    def _pieces(self) -> list[tuple[float, int]]:
+        """The weight and knot of each power that is not 0 on the negative side."""
         n = self.order
-        # On the negative side half of the terms vanish, and none cancel outside the support.
-        left = math.sqrt(n / 3) * jnp.where(offset < 0, offset, -offset)
         pieces = [((-1) ** i * math.comb(n, i), n - 2 * i) for i in range(n // 2)]
         peak = sum(weight * knot ** (n - 1) for weight, knot in pieces)
-        terms = [weight / peak * jnp.maximum(left + knot, 0) ** (n - 1) for weight, knot in pieces]
-        return sum(terms[1:], terms[0])
+        return [(weight / peak, knot) for weight, knot in pieces]
+
+    @property
+    def roundings(self) -> float:
+        """The powers cancel near the peak."""
+        return self.order / 2 * sum(abs(w) * knot ** (self.order - 1) for w, knot in self._pieces)
+
+    def _spline(self, offset: Float[Array, "*pairs"]) -> Float[Array, "*pairs"]:
+        # On the negative side half of the terms vanish, and none cancel outside the support.
+        left = math.sqrt(self.order / 3) * jnp.where(offset < 0, offset, -offset)
+        terms = (w * jnp.maximum(left + knot, 0) ** (self.order - 1) for w, knot in self._pieces)
+        return functools.reduce(jnp.add, terms)
 
 
 class LobachevskyStructure(AbstractKernelStructure):

@@ -21,6 +21,10 @@ _MAX_SPACINGS = 1_000
 class WendlandKernel(AbstractRadialKernel):
     exponent: int = eqx.field(static=True)
 
+    @property
+    def roundings(self) -> float:
+        return self.exponent / 2
+
     def profile(self, square: Float[Array, "*pairs"]) -> Float[Array, "*pairs"]:
         r, e = jnp.sqrt(square), self.exponent
         return jnp.maximum(1 - r, 0) ** e * (e * r + 1)

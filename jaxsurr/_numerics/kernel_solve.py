@@ -5,6 +5,7 @@
 With the polynomials `Q` projected out, `K` is positive definite, so one Cholesky factor solves it.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from .elementary import epsilon, nonzero
-from .linalg import cholesky, dot, refined_solve, solve_factored, solve_lower
+from .linalg import cholesky, dot, refined_solve, solve_factored, solve_lower, stored_transpose
 from .polynomial import Basis, monomials
 
 Unknowns = Float[Array, "n+q k"]
@@ -80,15 +81,17 @@ def factorise(
     basis: Basis,
     degree: int,
     far_size: Float[Array, ""] | float = 0.0,
+    roundings: float = 1.0,
 ) -> KernelSystem:
     """Prepares the system of `matrix + diag(ridge)`. `basis` weighs all present samples alike.
 
     Above degree 0 it needs `far_size`, the kernel's magnitude across the inputs' whole range.
+    `roundings` is the entries' error, in multiples of the machine's epsilon.
     """
     # Every pass over the matrix costs as much as building it, so these all fuse into two.
     diagonal, mask = jnp.eye(len(matrix), dtype=bool), present.astype(matrix.dtype)
-    matrix = matrix * mask[:, None] * mask[None]
-    matrix += jnp.where(diagonal, jnp.where(present, ridge, 1)[None], 0)
+    mask, extra = stored_transpose(jnp.stack([mask, jnp.where(present, ridge, 1)], axis=1))
+    matrix = matrix * mask[:, None] * mask[None] + jnp.where(diagonal, extra[None], 0)
     # The outermost sample has the longest offsets, and so its row shows the kernel's size.
     outermost = jnp.argmax(jnp.where(present, (basis.scaled**2).sum(1), -1))
     size = nonzero(lax.stop_gradient(jnp.maximum(jnp.abs(matrix[outermost]), mask * ridge)).max())
@@ -108,13 +111,15 @@ def factorise(
     projected = matrix + _outer_sum(
         jnp.hstack([q, update, weak]), jnp.hstack([update, q, weak_units])
     )
-    jitter = size * (mask.sum() + 8) * epsilon(matrix)
+    # Independent rounding errors in the entries move an eigenvalue by about their root-n multiple.
+    jitter = 4 * jnp.sqrt(mask.sum()) * roundings * epsilon(matrix) * size
     factor = cholesky(projected + jnp.where(diagonal, jitter, 0))
     return KernelSystem(matrix, weak, weak_units, basis, image, factor, jitter)
 
 
 def _outer_sum(left: Float[Array, "n r"], right: Float[Array, "n r"]) -> Float[Array, "n n"]:
     """`left @ right.T`. Written out for a low rank, it needs no storage of its own."""
-    if left.shape[1] != 2:
+    if not 0 < left.shape[1] <= 24:
         return dot(left, right.T)
-    return left[:, :1] * right[None, :, 0] + left[:, 1:] * right[None, :, 1]
+    pairs = zip(*jnp.split(stored_transpose(jnp.hstack([left, right])), 2), strict=True)
+    return functools.reduce(jnp.add, (jnp.outer(a, b) for a, b in pairs))

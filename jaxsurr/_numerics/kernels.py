@@ -8,14 +8,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from .linalg import dot
+from .linalg import dot, stored_transpose
 
 Offsets = Sequence[Float[Array, "*pairs"]]
 """One array an input. XLA fuses such a list into one vectorised loop, but not a short last axis."""
 
 
 def pairwise_offsets(a: Float[Array, "m d"], b: Float[Array, "n d"]) -> list[Float[Array, "m n"]]:
-    return [left[:, None] - right[None] for left, right in zip(a.T, b.T, strict=True)]
+    few = isinstance(a.shape[0], int) and a.shape[0] < 64
+    columns = zip(a.T, b.T if few else stored_transpose(b), strict=True)
+    return [left[:, None] - right[None] for left, right in columns]
 
 
 def squared_norm(offsets: Offsets) -> Float[Array, "*pairs"]:
@@ -27,6 +29,11 @@ class AbstractKernel(eqx.Module):
 
     @abc.abstractmethod
     def __call__(self, offsets: Offsets) -> Float[Array, "*pairs"]: ...
+
+    @property
+    def roundings(self) -> float:
+        """The error of a value, in multiples of the machine's epsilon at the kernel's size."""
+        return 1.0
 
     def matrix(self, a: Float[Array, "m d"], b: Float[Array, "n d"]) -> Float[Array, "m n"]:
         return self(pairwise_offsets(a, b))

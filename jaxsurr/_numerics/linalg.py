@@ -20,6 +20,15 @@ dot = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
 _BATCHES_CAN_DEADLOCK = jax.__version_info__ < (0, 12)
 
 
+def stored_transpose(matrix: Float[Array, "n c"]) -> Float[Array, "c n"]:
+    """`matrix.T` as an array in memory, for a loop over pairs to read in order.
+
+    XLA would fuse a plain transpose, and all that led to it, into every pass of that loop. It
+    drops optimisation barriers before it fuses, but does not fuse a matrix product.
+    """
+    return dot(jnp.eye(matrix.shape[1], dtype=matrix.dtype), matrix.T)
+
+
 def _unbatched(function: Callable) -> Callable:
     if not _BATCHES_CAN_DEADLOCK:
         return function
@@ -39,7 +48,8 @@ def _unbatched(function: Callable) -> Callable:
 @_unbatched
 def _lapack_cholesky(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
     # The transpose of a symmetric matrix is already in LAPACK's order, which saves a copy.
-    return lax.linalg.cholesky(matrix.T, symmetrize_input=False)
+    # Clearing the other triangle in that order too saves a second.
+    return jnp.triu(lax.linalg.cholesky_p.bind(matrix.T).T).T
 
 
 @jax.custom_jvp

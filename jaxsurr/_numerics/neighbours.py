@@ -38,7 +38,9 @@ def indices(*shape: int) -> jax.ShapeDtypeStruct:
 def kd_tree(points: Float[np.ndarray, "n d"]) -> Any:
     from scipy.spatial import KDTree  # slow to import, and small fits never need it
 
-    return KDTree(points)
+    # XLA's threads flush subnormal numbers to 0. The tree splits a run of zeros at the next
+    # number up, and would then recurse until the process crashed.
+    return KDTree(points + 1e-200)
 
 
 def first_within(points: Float[np.ndarray, "n d"], gap: float) -> Int[np.ndarray, " n"]:

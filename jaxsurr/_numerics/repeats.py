@@ -41,8 +41,8 @@ def _by_all_pairs(scaled: Float[Array, "n d"], present: Bool[Array, " n"]) -> In
     rows = jnp.where(present, jnp.arange(count, dtype=scaled.dtype), count)
 
     def first_near(tile: Array) -> Array:
-        gaps = (jnp.abs(offset) < REPEAT_GAP for offset in pairwise_offsets(tile, scaled))
-        return jnp.where(functools.reduce(jnp.logical_and, gaps), rows[None], count).min(1)
+        gaps = functools.reduce(jnp.maximum, map(jnp.abs, pairwise_offsets(tile, scaled)))
+        return jnp.where(gaps < REPEAT_GAP, rows[None], count).min(1)
 
     return in_tiles_of_width(first_near, scaled, count).astype(int)
 

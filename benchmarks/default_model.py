@@ -1,0 +1,158 @@
+"""The default model beside two of SciPy's `RBFInterpolator`s added together."""
+
+import jax
+import numpy as np
+from timing import (
+    best,
+    duration,
+    header,
+    in_fresh_process,
+    require_agreement,
+    row,
+    scipy_pair,
+    two_levels,
+)
+
+import jaxsurr as js
+
+
+def fit(x_high, y_high, x_low, y_low):
+    return js.fit(js.VariableFidelityStructure(), x_high, y_high, low=(x_low, y_low))
+
+
+def batches():
+    header(
+        "Inputs",
+        "Samples",
+        "Outputs",
+        "Queries",
+        "`predict`",
+        "SciPy / ours",
+        "`vmap` / batch",
+        "Value and gradient / batch",
+    )
+    over_points = jax.jit(jax.vmap(js.predict, (None, 0)))
+    with_gradient = jax.jit(jax.vmap(jax.value_and_grad(js.predict, 1), (None, 0)))
+    for inputs, low, outputs, count in [
+        (2, 1000, None, 100_000),
+        (8, 1000, None, 100_000),
+        (20, 1000, None, 100_000),
+        (2, 1000, None, 70_001),
+        (8, 1000, None, 70_001),
+        (20, 1000, None, 70_001),
+        (1, 313, None, 33_333),
+        (50, 777, None, 20_011),
+        (3, 1000, None, 1_001),
+        (5, 1000, 3, 30_001),
+        (5, 1000, 100, 30_001),
+    ]:
+        data = two_levels(inputs, low, low // 10, outputs)
+        model, peer = fit(*data), scipy_pair(*data)
+        queries = np.random.default_rng(0).random((count, inputs))
+        require_agreement(model(queries)[:999], peer(queries[:999]))
+        ours = best(js.predict, model, queries)
+        gradient = "" if outputs else f"{best(with_gradient, model, queries) / ours:.1f}"
+        ratios = (
+            f"{best(peer, queries) / ours:.1f}",
+            f"{best(over_points, model, queries) / ours:.2f}",
+        )
+        row(
+            inputs,
+            f"{low} + {low // 10}",
+            outputs or 1,
+            f"{count:,}",
+            duration(ours),
+            *ratios,
+            gradient,
+        )
+
+
+def fits():
+    header("Inputs", "Samples", "`fit`", "SciPy / ours")
+    for inputs, low in [(3, 50), (3, 500), (20, 500), (3, 1501), (3, 4000)]:
+        data = two_levels(inputs, low, max(low // 10, 10))
+        ours = best(fit, *data)
+        row(
+            inputs,
+            f"{low} + {len(data[0])}",
+            duration(ours),
+            f"{best(scipy_pair, *data) / ours:.2f}",
+        )
+
+
+def _many_models():
+    data = two_levels(2, 40, 10, stack=(1000,))
+    queries = np.random.default_rng(0).random((100, 2))
+
+    def ours():
+        return jax.vmap(js.predict, (0, None))(jax.vmap(fit)(*data), queries)
+
+    def theirs():
+        return np.array([scipy_pair(*member)(queries) for member in zip(*data, strict=True)])
+
+    require_agreement(ours(), theirs())
+    time = best(ours)
+    row(
+        "1,000 models of 40 + 10 samples, fit and 100 queries each",
+        duration(time),
+        f"{best(theirs) / time:.1f}x faster than a loop over SciPy",
+    )
+
+
+def _one_point():
+    model, point = fit(*two_levels(3, 200, 20)), np.full(3, 0.5)
+    empty = jax.jit(lambda model, point: point[0])
+
+    def thousand(function):
+        return best(lambda: [function(model, point) for _ in range(1000)][-1]) / 1000
+
+    time = thousand(js.predict)
+    row(
+        "One point from Python, 200 + 20 samples",
+        duration(time),
+        f"{time / thousand(empty):.2f}x an empty jitted call",
+    )
+
+
+def _updates():
+    x_high, y_high, x_low, y_low = two_levels(4, 220, 5)
+    model, compiling = fit(x_high, y_high, x_low[:20], y_low[:20]), set()
+
+    def note(event, duration, **_):
+        if event.endswith("backend_compile_duration"):
+            compiling.add(step)
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    for step in range(20, 220):
+        model = js.update(model, x_low[step], y_low[step])
+        js.predict(model, x_high[0])
+    rounds = len(compiling)
+    time = best(js.update, model, x_low[0] / 2, y_low[0])
+    row(
+        "200 one-sample updates from 20 + 5 samples",
+        f"{duration(time)} for the last",
+        f"{rounds} rounds of compilation",
+    )
+
+
+def _fresh_process():
+    floor = min(in_fresh_process("import jax; jax.jit(lambda x: x + 1)(1.0)")[0] for _ in range(3))
+    code = """
+        import numpy as np, jaxsurr as js
+        x = np.random.default_rng(0).random((100, 2))
+        js.fit(js.VariableFidelityStructure(), x, x.sum(1) ** 2)(x).block_until_ready()
+    """
+    time = min(in_fresh_process(code)[0] for _ in range(3))
+    row(
+        "Fresh process: import, `fit`, `predict`",
+        duration(time),
+        f"{time / floor:.1f}x importing JAX and one jitted call",
+    )
+
+
+def overheads():
+    header("Work", "Time", "Comparison")
+    _many_models()
+    _one_point()
+    _updates()
+    _fresh_process()

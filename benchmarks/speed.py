@@ -1,0 +1,37 @@
+"""Prints the tables of docs/speed.md. Name the ones to run, or leave them out for all."""
+
+import argparse
+import os
+import warnings
+
+import cokriging_speed
+import default_model
+import jax
+import scale
+import structures
+
+TABLES = {
+    "predict": default_model.batches,
+    "fit": default_model.fits,
+    "overheads": default_model.overheads,
+    "structures": structures.interfaces,
+    "neural": structures.networks,
+    "kriging-predict": cokriging_speed.queries,
+    "kriging-fit": cokriging_speed.fits,
+    "cokriging": cokriging_speed.cokriging,
+    "large": scale.large_sets,
+    "memory": scale.memory,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(TABLES))
+    names = parser.parse_args().tables or list(TABLES)
+    if unknown := set(names) - set(TABLES):
+        parser.error(f"unknown tables {sorted(unknown)}; choose from {', '.join(TABLES)}")
+    warnings.simplefilter("ignore")  # the peers' optimisers warn of their limits
+    print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} cores")
+    for name in names:
+        print(f"\n## {name}")
+        TABLES[name]()
+        jax.clear_caches()

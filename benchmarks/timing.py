@@ -1,0 +1,79 @@
+"""Timing and reporting, shared by the speed benchmarks."""
+
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+from scipy.interpolate import RBFInterpolator
+
+
+def once(function, *arguments):
+    start = time.perf_counter()
+    jax.block_until_ready(function(*arguments))
+    return time.perf_counter() - start
+
+
+def best(function, *arguments, budget=0.3):
+    """The least time of the calls that fit in `budget` seconds, after one to warm up."""
+    once(function, *arguments)
+    times = [once(function, *arguments)]
+    while sum(times) < budget or (len(times) < 3 and sum(times) < 3 * budget):
+        times.append(once(function, *arguments))
+    return min(times)
+
+
+def in_fresh_process(code):
+    """Runs `code`, and returns the process's wall time and what it printed."""
+    start = time.perf_counter()
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    output = subprocess.run(
+        command, cwd=Path(__file__).parent, capture_output=True, text=True, check=True
+    ).stdout
+    return time.perf_counter() - start, output
+
+
+def duration(seconds):
+    scale, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def header(*titles):
+    print()
+    row(*titles)
+    row(*["---"] * len(titles))
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def require_agreement(ours, theirs, tolerance=1e-6):
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * np.ptp(theirs))
+
+
+def truth(x, outputs=None):
+    """A smooth function of any number of inputs."""
+    frequencies = np.linspace(1, 3, x.shape[-1]) / x.shape[-1] ** 0.5
+    phase = x @ frequencies * 2
+    if outputs is None:
+        return np.sin(phase) + x[..., 0] * x[..., -1]
+    return np.sin(phase[..., None] + np.arange(outputs))
+
+
+def two_levels(inputs, low, high, outputs=None, stack=()):
+    """`x_high, y_high, x_low, y_low`."""
+    random = np.random.default_rng(inputs + low)
+    x_high, x_low = random.random((*stack, high, inputs)), random.random((*stack, low, inputs))
+    x_low[..., 0, :], x_low[..., 1, :] = 0, 1  # ranges of 1, so the peers need no scaling
+    return x_high, truth(x_high, outputs), x_low, 0.8 * truth(x_low * 0.95, outputs)
+
+
+def scipy_pair(x_high, y_high, x_low, y_low):
+    """The default model, from two of SciPy's interpolators."""
+    low = RBFInterpolator(x_low, y_low, kernel="linear")
+    correction = RBFInterpolator(x_high, y_high - low(x_high), kernel="cubic")
+    return lambda x: low(x) + correction(x)
