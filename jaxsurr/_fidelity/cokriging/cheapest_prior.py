@@ -9,10 +9,9 @@ from ..._numerics.likelihood import log_determinant_and_solve, masked
 from ..._numerics.minimise import best_descent
 from .gaussian import jitter
 from .observations import Noise, Observations, Units
-from .shapes import OutputWarp, matern52, squared_offsets
+from .shapes import OutputWarp, grain, matern52, squared_offsets
 
 MAX_TUNING_ROWS = 512
-_FINE_RATE = 1e4
 _TOLERANCE = 1e-12
 _JITTER_MARGIN = 1e3
 """In float64. It makes the cost smooth enough for its minimum to be found to about 1e-6."""
@@ -39,7 +38,7 @@ class CheapestKernel(NamedTuple):
         total = 1 + jnp.exp(-square) + rough + own.sum(0)
         if self.fine_variance is None:
             return total
-        return total + self.fine_variance / (1 + _FINE_RATE * squares.sum(0))
+        return total + self.fine_variance * grain(squares.sum(0))
 
     @property
     def variance(self) -> Float[Array, ""]:

@@ -1,7 +1,7 @@
 """A weighted ensemble of hyperparameters, from short chains of Langevin dynamics.
 
-No step is accepted or rejected and no chain is resampled. The ensemble is therefore a continuous
-function of the data, which keeps a model the same, up to rounding, in other units.
+No step is accepted or rejected, and chains are seldom compared. So the ensemble follows the data
+continuously nearly everywhere, which keeps a model the same, up to rounding, in other units.
 """
 
 from collections.abc import Callable
@@ -14,14 +14,17 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 MEMBERS = 32
 _STEPS = 200
-_MEMORY = 0.97
 _FIRST_STEP, _LAST_STEP = 0.1, 0.05
-"""Three times longer steps make the chains chaotic, and magnify rounding errors 10,000 times."""
+"""Three times longer steps make the chains chaotic, and they magnify rounding errors."""
+_MEMORY = 0.97
+_STRONGEST = 10.0
 _WARMING_SHARE = 0.2
 """Over this share of the steps the likelihood is brought in, so that the chains explore first."""
 _FAIR_LAG = 2.0
 """Draws from one mode differ by about this in log likelihood, and deserve equal weights. A chain
 that is further behind the best is stuck in a worse mode."""
+_HOPELESS_LAG = 6.0
+_RIVALRY_PERIOD = 16
 
 Likelihood = Callable[[Float[Array, " p"], Any], tuple[Float[Array, ""], Any]]
 """Takes the unknowns and what it returned last time; returns its logarithm and a new result."""
@@ -34,6 +37,15 @@ class _Chain(NamedTuple):
     score: Float[Array, ""]
     """The recent mean of the log likelihood."""
     result: Any
+
+
+def _revive(chains: _Chain, step: Array) -> _Chain:
+    """Now and then, moves each chain that is hopelessly behind a rival to the rival's place."""
+    own = jnp.arange(MEMBERS)
+    rivals = (own + step // _RIVALRY_PERIOD) % MEMBERS
+    due = (step % _RIVALRY_PERIOD == 0) & (step > 2 * _WARMING_SHARE * _STEPS)
+    sources = jnp.where(due & (chains.score[rivals] - chains.score > _HOPELESS_LAG), rivals, own)
+    return chains._replace(unknowns=chains.unknowns[sources], score=chains.score[sources])
 
 
 def sample_ensemble(
@@ -54,6 +66,8 @@ def sample_ensemble(
         sound = jnp.isfinite(value + gradient.sum())
         warmth = jnp.minimum(1, 0.1 + progress / _WARMING_SHARE)
         force = warmth * jnp.where(sound, gradient, 0) - chain.unknowns
+        # One huge early force would otherwise shorten all of a chain's later steps.
+        force /= jnp.sqrt(1 + (force / _STRONGEST) ** 2)
         mean_square = jnp.where(
             progress == 0, force**2, _MEMORY * chain.mean_square + (1 - _MEMORY) * force**2
         )
@@ -66,10 +80,12 @@ def sample_ensemble(
         )
 
     def advance_all(chains: _Chain, inputs: tuple[Array, Array]) -> tuple[_Chain, None]:
-        return jax.vmap(advance, (0, 0, None))(chains, *inputs), None
+        kicks, step = inputs
+        chains = jax.vmap(advance, (0, 0, None))(chains, kicks, step / _STEPS)
+        return _revive(chains, step), None
 
     chains = jax.vmap(lambda start: _Chain(start, start, jnp.zeros(()), initial))(draws[0])
-    chains, _ = lax.scan(advance_all, chains, (kicks, jnp.linspace(0, 1, _STEPS)))
+    chains, _ = lax.scan(advance_all, chains, (kicks, jnp.arange(_STEPS)))
 
     lag = chains.score.max() - chains.score
     return chains.result, jax.nn.softmax(jax.nn.log_sigmoid(_FAIR_LAG - lag))

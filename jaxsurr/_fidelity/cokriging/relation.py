@@ -7,8 +7,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ..._numerics.elementary import nonzero
+from ..._numerics.kernels import pairwise_offsets, squared_norm
 from ..._numerics.linalg import dot
-from .shapes import matern32, squared_offsets
+from .shapes import grain, matern32, squared_offsets
 
 
 class Features(NamedTuple):
@@ -84,6 +85,8 @@ class Relation(NamedTuple):
     bends: Float[Array, " d"]
     slope: Float[Array, ""]
     """The posterior mean of the scale, with which the errors of the level below carry over."""
+    grain: Float[Array, ""] | None
+    """A variance just above rounding. While tuning it is None, and noise stands in for it."""
 
     def variance_of(self, part: str) -> Float[Array, "..."]:
         return self.variances[..., list(PARTS).index(part)]
@@ -120,6 +123,8 @@ class Relation(NamedTuple):
         }
         variances = dict(zip(PARTS, jnp.unstack(self.variances), strict=True))
         own = sum(variances[name] * part for name, part in parts.items())
+        if self.grain is not None:
+            own += self.grain * grain(squared_norm(pairwise_offsets(a.points, b.points)))
         return 1 + own + self.slope**2 * doubt
 
 
@@ -160,4 +165,5 @@ def decode(
         shares * jnp.exp(2 * own_variances),
         _INHERITANCE * cheapest_bends + _BEND_DEVIATION * shares * jnp.sinh(bends),
         slope,
+        None,
     )

@@ -32,6 +32,12 @@ matern52.defjvps(lambda tangent, _, square: -matern32(square) / 6 * tangent)
 matern32.defjvps(lambda tangent, _, square: -jnp.exp(-root(square)) / 2 * tangent)
 
 
+def grain(square: Values) -> Values:
+    """A correlation that has all but gone at a hundredth of the box. It is nearly noise, but lets
+    a model pass smoothly through its samples."""
+    return 1 / (1 + 1e4 * square) ** 2
+
+
 def _continued(
     function: Callable[[Values], tuple[Values, Values]],
     x: Values,

@@ -16,7 +16,7 @@ from .relation import Features, Pairs, Relation, count_unknowns, decode, only
 MAX_TUNING_ROWS = 96
 _STEEPEST = 3.0
 _JITTER_MARGIN = 20.0
-"""Tuning assumes this many times the jitter that conditioning adds. The excess joins the fine part
+"""Tuning assumes this many times the jitter that conditioning adds. The excess becomes a part
 of the kernel, so a level cannot come to rely on the jitter as noise and then miss its samples."""
 
 
@@ -62,7 +62,9 @@ class Evidence(NamedTuple):
     def covariance(self, relation: Relation) -> tuple[Float[Array, "n n"], Float[Array, " n"]]:
         """The samples' prior covariance, and its jitter. The level below adds rounding errors."""
         covariance = relation.covariance(self.pairs)
-        magnitudes = jnp.diag(covariance) + relation.slope**2 * self.magnitudes
+        # Most relations get the same jitter, or near-repeats would choose the one with the least.
+        inherited = jnp.maximum(relation.slope**2, 1) * self.magnitudes
+        magnitudes = 10 + jnp.diag(covariance) + inherited
         return covariance, jitter(magnitudes, self.observed.present)
 
     def for_tuning(self) -> "Evidence":
@@ -119,11 +121,10 @@ def tune_upper(
         log_determinant, solved = log_determinant_and_solve(matrix, residuals[:, None])
         quadratic, alignment = (jnp.stack([residuals, evidence.pairs.a.below]) * solved.T).sum(1)
         # The scale is integrated out, so each step passes its posterior mean on to the next.
-        return -(log_determinant + quadratic) / 2, relation._replace(
-            variances=relation.variances + jnp.where(only("fine"), excess, 0),
-            slope=reading.slope + relation.variance_of("scale") * alignment,
-        )
+        slope = reading.slope + relation.variance_of("scale") * alignment
+        return -(log_determinant + quadratic) / 2, relation._replace(slope=slope, grain=excess)
 
     size = count_unknowns(len(kernel.rates))
     initial = decode(jnp.zeros(size), reading.slope, kernel.rates, kernel.bends)
+    initial = initial._replace(grain=jnp.zeros(()))
     return UpperPrior(reading, *sample_ensemble(log_likelihood, size, initial, key))

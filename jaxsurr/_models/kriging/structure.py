@@ -24,7 +24,7 @@ from ..expansion import interpolate
 from ..per_output import PerOutput, map_outputs
 from .correlations import SHAPES, Correlation, Matern, PowerExponential
 from .surrogate import KrigingSurrogate, condition, held_out_rows
-from .tuning import Hyperparameters, Problem, tune
+from .tuning import Hyperparameters, Problem, count_distinct, tune
 
 
 class KrigingStructure(AbstractStructure):
@@ -107,7 +107,9 @@ class KrigingStructure(AbstractStructure):
                 return condition(merged, Hyperparameters(candidates[0], rates, jnp.zeros(())))
 
         def fit_output(noise: Array | None, output: Samples) -> KrigingSurrogate:
-            problem = Problem(output, candidates[0], rates, noise, self.fits_noise)
+            problem = Problem(
+                output, candidates[0], rates, noise, self.fits_noise, count_distinct(output)
+            )
             tuned = tune(problem, candidates)
             surrogate = condition(output, tuned)
             if noise is None:

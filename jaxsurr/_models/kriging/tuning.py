@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 
 from ..._data.samples import Samples
 from ..._numerics.elementary import epsilon, nonzero
+from ..._numerics.kernels import pairwise_offsets, squared_norm
 from ..._numerics.likelihood import evidence
 from ..._numerics.minimise import best_descent, follow_minimum
 from ..._numerics.scaling import weighted_mean
@@ -23,6 +24,7 @@ _NOISE_SD = 6.0
 _TYPICAL_NUGGET = 1e-3
 _TYPICAL_VARIANCE = 0.1
 _TOLERANCE = 1e-13
+_CROWD_WIDTH = 5e-5
 
 
 class Hyperparameters(NamedTuple):
@@ -44,6 +46,8 @@ class Problem(eqx.Module):
     noise: Float[Array, ""] | None
     """The noise's variance, if it is known and not 0."""
     fits_noise: bool = eqx.field(static=True)
+    distinct: Float[Array, ""]
+    """From `count_distinct`."""
 
     def decode(self, unknowns: Float[Array, " d+1"]) -> Hyperparameters:
         typical = 1.5 / jnp.sqrt(self.samples.varying_inputs) * self.samples.inverse_ranges
@@ -52,6 +56,17 @@ class Problem(eqx.Module):
         if self.noise is not None:
             nugget = self.noise / self.samples.spread[0] ** 2 / _variance(unknowns)
         return Hyperparameters(self.correlation, rates, nugget)
+
+
+def count_distinct(samples: Samples) -> Float[Array, ""]:
+    """The number of samples, with each crowd of them counted about once.
+
+    Samples so close agree to within the jitter whatever the variance is. Counted in full, they
+    would pass for evidence that it is small.
+    """
+    unit, present = lax.stop_gradient(samples.unit_x), samples.present
+    closeness = 1 / (1 + (squared_norm(pairwise_offsets(unit, unit)) / _CROWD_WIDTH**2) ** 2)
+    return jnp.where(present, 1 / nonzero(jnp.where(present[None], closeness, 0).sum(1)), 0).sum()
 
 
 def _variance(unknowns: Array) -> Array:
@@ -75,6 +90,8 @@ def _cost(unknowns: Array, problem: Problem) -> Array:
     nuggets = nugget / nonzero(samples.weights) + jitter
     found = evidence(correlation.matrix(centres, centres), nuggets, y, present)
 
+    if problem.noise is None and not problem.fits_noise:
+        found = found._replace(freedom=problem.distinct - 1)
     allowed = allowed_misfit(samples)[0] / spread
     variance = (found.quadratic + (allowed / 10) ** 2) / jnp.maximum(found.freedom, 1)
     if problem.noise is not None:
