@@ -1,11 +1,11 @@
 """Variable-fidelity surrogate models on JAX."""
 
 from . import _precision  # noqa: F401
+from ._api.cross_validation import CrossValidation, cross_validate
 from ._api.failure import check
 from ._api.fitting import fit, reserve, update
 from ._api.model import SingleFidelitySurrogate, VariableFidelitySurrogate
 from ._api.querying import draw, predict, predict_std
-from ._api.validation import CrossValidation, cross_validate
 from ._base import AbstractStructure, AbstractSurrogate
 from ._data.samples import Samples
 from ._fidelity.additive import VariableFidelityStructure

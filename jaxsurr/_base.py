@@ -65,7 +65,7 @@ class AbstractSurrogate(eqx.Module):
         raise NotImplementedError
 
     def compact(self) -> Self:
-        """This surrogate for saving, with `None` for each large array that `restored` rebuilds."""
+        """With `None` for each large array that only error bars need. `restored` rebuilds them."""
         return self
 
     def restored(self) -> Self:

@@ -9,14 +9,16 @@ MAX_ITERATIVE_SAMPLES = 500_000
 MAX_POLYNOMIAL_TERMS = 5_500
 
 
+USE_LOCAL = "Use LocalStructure, which takes millions of samples."
+
+
 def require_at_most(limit: int, size: int, what: str, remedy: str = "") -> None:
     if size > limit:
         raise ValueError(f"Too many {what}: {size:,}, and the limit is {limit:,}. {remedy}".strip())
 
 
-def require_dense(samples: int, matrices: int = 1) -> None:
+def require_dense(samples: int, matrices: int = 1, remedy: str = USE_LOCAL) -> None:
     """Refuses a fit that would hold `matrices` sample-by-sample matrices too large for memory."""
-    remedy = "Wrap the structure in LocalStructure, which takes millions of samples."
     require_at_most(MAX_DENSE_SAMPLES, samples, "samples for a dense fit", remedy)
     require_at_most(MAX_VALUES, matrices * samples**2, "matrix entries over all outputs", remedy)
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ._api.cross_validation import CrossValidation
 from ._api.failure import check
 from ._api.model import AbstractModel, require_single
-from ._api.querying import predict_std
-from ._api.validation import CrossValidation
+from ._api.querying import Z95, predict_std
 from ._data.arrays import Names, to_numbers
 from ._data.checks import level_name
+from ._data.layout import labels
 
 _CURVE_POINTS = 400
 _CONTOUR_POINTS = 120
@@ -38,7 +39,7 @@ def plot(subject: Any, *, ax: Any = None, output: int | str | None = None, at: A
 
     require_single(subject)
     check(subject)
-    inputs = _labels(subject.input_names, subject.layout.inputs, "x")
+    inputs = labels(subject.input_names, subject.layout.inputs, "x")
     outputs = _outputs(subject.output_names, subject.layout.outputs, output)
     if len(inputs) == 2 and at is None:
         axes = _axes(ax, 1, len(outputs))
@@ -60,15 +61,11 @@ def plot(subject: Any, *, ax: Any = None, output: int | str | None = None, at: A
     return _unwrap(axes, ax)
 
 
-def _labels(names: Names, count: int, letter: str) -> list[str]:
-    return list(names or ([letter] if count == 1 else (f"{letter}[{i}]" for i in range(count))))
-
-
 def _outputs(names: Names, count: int, chosen: int | str | None) -> dict[int, str]:
-    labels = dict(enumerate(_labels(names, count, "y")))
-    selected = {i: label for i, label in labels.items() if chosen in (None, i, label)}
+    known = dict(enumerate(labels(names, count, "y")))
+    selected = {i: label for i, label in known.items() if chosen in (None, i, label)}
     if not selected:
-        raise ValueError(f"Unknown `output` {chosen!r}. Use an index or name from {labels}.")
+        raise ValueError(f"Unknown `output` {chosen!r}. Use an index or name from {known}.")
     return selected
 
 
@@ -144,7 +141,7 @@ def _draw_slice(
         mean = _ask(AbstractModel.__call__, level, points, output)
         panel.plot(along, mean, "--" if depth else "-", label=_name(model, depth), **style)
         if depth == 0 and level.state.surrogate.has_error_bars:
-            half = 1.96 * _ask(predict_std, level, points, output)
+            half = Z95 * _ask(predict_std, level, points, output)
             panel.fill_between(
                 along, mean - half, mean + half, color="C0", alpha=0.2, lw=0, label="95% band"
             )
@@ -181,7 +178,7 @@ def _draw_validation(panel: Any, result: CrossValidation, output: int, name: str
         return values.reshape(len(values), -1)[:, output]
 
     actual, predicted = column(result.actual), column(result.predicted)
-    bands = None if result.std is None else 1.96 * column(result.std)
+    bands = None if result.std is None else Z95 * column(result.std)
     panel.errorbar(actual, predicted, bands, fmt="o", markersize=4, elinewidth=0.8)
     anchor = np.nanmean(predicted)
     panel.axline((anchor, anchor), slope=1, color="grey", linewidth=0.6)

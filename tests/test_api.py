@@ -216,3 +216,24 @@ def test_printing_shows_hyperparameters_in_the_users_units():
         "WendlandStructure(eps=[0.25, 2], degree=0, maxiters=300, tol=1e-10)",
         "    eps = [0.25, 2]",
     ]
+
+
+def test_without_retuning_an_input_may_begin_to_vary():
+    model = js.fit(js.RadialBasisStructure("cubic"), [[0, 0], [1, 0]], [0, 1])
+    assert_close(js.update(model, [0, 1], 5, retune=False)([[0, 0], [0, 1]]), [0, 5], 1e-10)
+    traced = jax.jit(lambda model: js.update(model, [0, 1], 5, retune=False))(model)
+    with pytest.raises(ValueError, match="constant now varies"):
+        js.check(traced)
+
+
+def test_one_bound_never_inverts_the_domain():
+    assert js.fit(js.LinearStructure(), [0, 1], [0, 1], lb=2).ub == 2
+
+
+def test_a_list_of_plain_tuples_is_one_level():
+    model = js.fit(DEFAULT, [0.5], [9], low=[(0, 1, 2), (3, 4, 5)])
+    assert_close(model.low_fid_surr([0, 1, 2]), [3, 4, 5], 1e-12)
+
+
+def test_a_model_can_be_jitted(model):
+    assert np.array_equal(jax.jit(model)(QUERIES), model(QUERIES))

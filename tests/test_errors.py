@@ -50,6 +50,10 @@ CASES = {
     r"x holds text \(row 0, column 1": lambda: js.fit(ONE, [[1, "a"], [2, "b"]], [1, 2]),
     r"y holds complex numbers": lambda: js.fit(ONE, X, Y + 1j),
     r"query holds complex numbers": lambda: two_levels()(X + 1j),
+    r"or a list of such tuples": lambda: js.fit(TWO, X, X, low=([X[0], X[1]], [X[2], X[3]])),
+    r"columns that are not the model's inputs: \['b'\]": lambda: js.fit(
+        TWO, pd.DataFrame({"a": Y}), Y, low=(pd.DataFrame({"a": Y, "b": Y}), Y)
+    ),
     r"ragged": lambda: js.fit(ONE, [[1, 2], [3]], [1, 2]),
     r"more than one column 'a'": lambda: js.fit(ONE, pd.DataFrame(X, columns=["a", "a"]), Y),
     r"x has 10 rows .* y has 9": lambda: js.fit(TWO, X, Y[:9]),

@@ -126,3 +126,15 @@ def test_inverse_distance_is_exact_at_samples():
     x = points(50, 3)
     model = js.fit(js.InverseDistanceStructure(p=7.5), x, expensive(x))
     assert np.array_equal(model(x), expensive(x))
+
+
+def test_one_heavy_weight_does_not_hide_the_slope():
+    model = js.fit(js.LinearStructure(), [0, 0.3, 1], [0, 0.9, 3], weights=[1e8, 1, 1])
+    assert_close(model([1, 2]), [3, 6], 1e-8)
+
+
+def test_a_quadratic_correction_on_a_small_part_of_the_range():
+    structure = js.VariableFidelityStructure(high_fid_structure=js.SecondOrderPolynomialStructure())
+    x = np.linspace(0.49, 0.51, 6)
+    model = js.fit(structure, x, (x - 0.5) ** 2, low=([0, 1], [0, 0]))
+    assert_close(model([0, 0.5, 1]), [0.25, 0, 0.25], 1e-8)

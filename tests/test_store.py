@@ -112,6 +112,15 @@ def test_own_code_is_asked_for(own, tmp_path):
     assert np.array_equal(js.load(path, structure=structure)(QUERIES), model(QUERIES))
 
 
+def test_another_activation_is_noticed(tmp_path):
+    def structure(activation):
+        return js.NeuralStructure(eqx.nn.MLP(2, 1, 4, 1, activation, key=jax.random.key(0)))
+
+    js.save(tmp_path / "model", js.fit(structure(jax.nn.tanh), X, Y))
+    with pytest.raises(ValueError, match="predicts otherwise"):
+        js.load(tmp_path / "model", structure=structure(jax.nn.gelu))
+
+
 def test_the_file_grows_linearly(tmp_path):
     x = points(600)
     js.save(tmp_path / "model", js.fit(js.KrigingStructure(theta=300), x, expensive(x)))

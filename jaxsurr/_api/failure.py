@@ -15,8 +15,8 @@ from .._data.checks import (
     require_samples,
     require_valid_rows,
 )
-from .model import AbstractModel, require_model
-from .state import all_finite
+from .model import AbstractModel, require_concrete
+from .state import all_finite, outgrows_scales
 
 
 def check(model: Any) -> None:
@@ -24,9 +24,7 @@ def check(model: Any) -> None:
 
     A fit cannot raise under `jit`, `vmap` or `grad`. It makes a model that predicts NaN instead.
     """
-    require_model(model)
-    if is_traced(model.state.sound):
-        raise TypeError("`check` needs a concrete model. Call it outside jit, vmap and grad.")
+    require_concrete(model, "check")
     failed = np.asarray(model.state.sound) == 0
     if not failed.any():
         return
@@ -65,6 +63,10 @@ def _diagnose(model: AbstractModel) -> None:
         require_valid_rows(table.x, table.y, table.weights, name)
     require_samples(state.tables)
     require_resolution(state.tables, model.layout)
+    if outgrows_scales(state):
+        raise ValueError(
+            "An input that was constant now varies, so it needs a scale: use retune=True."
+        )
 
     # A failure spreads upwards, so the cheapest failed level is the cause.
     failed = [
@@ -72,6 +74,6 @@ def _diagnose(model: AbstractModel) -> None:
     ]
     if not failed:
         raise ValueError("Another level of the model that this one came from failed to fit.")
-    advice = model.below(failed[-1]).structure.failure_advice()
+    advice = model.below(failed[-1]).state.structure.failure_advice()
     precision = f" {FLOAT32_ADVICE}" if state.box.dtype == np.float32 else ""
     raise ValueError(f"The {names[failed[-1]]}fit failed. {advice}{precision}")

@@ -21,7 +21,7 @@ from .._data.table import Table, table_of
 from .._limits import MAX_DENSE_SAMPLES, require_table
 from .failure import checked
 from .model import AbstractModel, model_of, require_single
-from .state import fit_state, refit_state, seed_of
+from .state import State, fit_state, outgrows_scales, refit_state, seed_of
 
 
 def fit(
@@ -98,11 +98,8 @@ def update(
     if capacity > tables[depth].capacity:
         tables[depth] = tables[depth].resized(capacity)
     tables[depth] = tables[depth].appended(new)
-    tables = tuple(tables)
-    if retune:
-        state = fit_state(state.structure, tables, state.bounds, state.seed)
-    else:
-        state = refit_state(state._replace(tables=tables))
+    state = state._replace(tables=tuple(tables))
+    state = _fitted_again(state, retune)
     if counts is not None:
         counts = (*counts[:depth], counts[depth] + new.capacity, *counts[depth + 1 :])
     return checked(model_of(state, model.layout, counts))
@@ -139,6 +136,15 @@ def reserve(model: Any, low: int | list[int] = 0, high: int = 0) -> Any:
     )
 
 
+def _fitted_again(state: State, retune: bool) -> State:
+    if not retune:
+        kept = refit_state(state)
+        # An input that has only now begun to vary has no scale to keep.
+        if is_traced(kept.sound) or kept.sound or not outgrows_scales(state):
+            return kept
+    return fit_state(state.structure, state.tables, state.bounds, state.seed)
+
+
 def _require_updatable(model: AbstractModel) -> None:
     require_single(model)
     if model.counts is None:
@@ -161,17 +167,19 @@ def _cheaper_levels(low: Any) -> list[tuple[Any, Any, Any]]:
     def is_level(item: Any) -> bool:
         return isinstance(item, tuple | list) and len(item) in (2, 3)
 
-    def lists_levels(item: Any) -> bool:
-        # Nested sequences of plain numbers could be either; then a list of tuples means levels.
-        holds_arrays = is_level(item) and all(getattr(part, "shape", ()) for part in item[:2])
-        return holds_arrays or (isinstance(low, list) and isinstance(item, tuple))
+    def holds_arrays(item: Any) -> bool:
+        return is_level(item) and all(getattr(part, "shape", ()) for part in item[:2])
 
-    several = isinstance(low, tuple | list) and len(low) > 0 and all(map(lists_levels, low))
-    levels = low if several else [low]
-    if not all(map(is_level, levels)):
+    def is_listed_level(item: Any) -> bool:
+        return isinstance(item, tuple) and is_level(item) and not np.isscalar(item[0])
+
+    several = isinstance(low, list) and len(low) > 0 and all(map(is_listed_level, low))
+    # Other pairs of pairs of arrays could be two levels, or one level's rows.
+    if not several and (not is_level(low) or all(map(holds_arrays, low))):
         raise TypeError(
             "`low` must be (x, y), (x, y, weights), or a list of such tuples, cheapest first."
         )
+    levels = low if several else [low]
     return [(x, y, weights[0] if weights else None) for x, y, *weights in levels[::-1]]
 
 

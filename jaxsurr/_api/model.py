@@ -31,10 +31,6 @@ class AbstractModel(eqx.Module):
         return evaluate(self, x)
 
     @property
-    def structure(self) -> AbstractStructure:
-        return self.state.structure
-
-    @property
     def input_names(self) -> Names:
         return self.layout.input_names
 
@@ -71,7 +67,9 @@ class AbstractModel(eqx.Module):
     def _corner(self, side: int) -> Float[Array, "*stack d"]:
         if (given := self.state.bounds[side]) is not None:
             return given
-        return over_stack(bounding_box, self.state)(self.state.tables)[..., side, :]
+        corner = over_stack(bounding_box, self.state)(self.state.tables)[..., side, :]
+        opposite = self.state.bounds[1 - side]
+        return corner if opposite is None else (jnp.minimum, jnp.maximum)[side](corner, opposite)
 
     def _rows(self, field: str) -> Array:
         axis = jnp.ndim(self.state.sound)
@@ -155,9 +153,11 @@ class VariableFidelitySurrogate(AbstractModel):
 
     @property
     def eps_structure(self) -> AbstractStructure:
-        if not isinstance(self.structure, VariableFidelityStructure):
-            raise AttributeError(f"{type(self.structure).__name__} has no additive correction.")
-        return self.structure.high_fid_structure
+        if not isinstance(self.state.structure, VariableFidelityStructure):
+            raise AttributeError(
+                f"{type(self.state.structure).__name__} has no additive correction."
+            )
+        return self.state.structure.high_fid_structure
 
     @property
     def eps_surr(self) -> AbstractModel:
@@ -177,6 +177,12 @@ def evaluate(model: AbstractModel, x: Any) -> Float[Array, "..."]:
     """A plain function, since binding an Equinox method takes as long as the compiled call."""
     state, layout = model.state, model.layout
     return predictions(state.surrogate, state.sound, layout.read_queries(x), layout)
+
+
+def require_concrete(model: Any, verb: str) -> None:
+    require_model(model)
+    if is_traced(model.state.sound):
+        raise TypeError(f"`{verb}` needs a concrete model. Call it outside jit, vmap and grad.")
 
 
 def require_single(model: Any) -> None:

@@ -20,14 +20,14 @@ def describe(model: "AbstractModel") -> str:
     if not eqx.is_array(sound) or is_traced(model):
         return heading
     if sound.ndim:
-        return f"{heading}\n  a stack of shape {sound.shape} of {model.structure!r}"
+        return f"{heading}\n  a stack of shape {sound.shape} of {model.state.structure!r}"
 
     lines = [heading + ("" if sound else "; the fit failed, and `check` says why")]
     for depth, size in enumerate(model.sizes):
         level = model.below(depth)
         label = f"{level_name(depth, model.num_levels)}: " if model.num_levels > 1 else ""
         correction = getattr(level, "eps_structure", None)
-        what = repr(level.structure) if correction is None else f"corrected by {correction!r}"
+        what = repr(level.state.structure) if correction is None else f"corrected by {correction!r}"
         lines.append(f"  {label}{_counted(size, 'sample')}, {what}")
         chosen = level.state.surrogate.hyperparameters()
         lines += [f"    {name} = {show(value)}" for name, value in chosen.items()]

@@ -17,6 +17,9 @@ from .._numerics.tiles import tiled
 from .answers import answer_queries
 from .model import AbstractModel, evaluate, require_model
 
+Z95 = 1.96
+"""Half the width of a 95% band, in standard deviations."""
+
 
 def predict(model: Any, x: Any, *, fidelity: Any = None) -> Float[Array, "..."]:
     """The model's outputs at `x`. It is compiled, and `model(x)` is the same.
@@ -60,7 +63,7 @@ def with_error_bars(model: Any, fidelity: Any = None) -> AbstractModel:
     level = model.at(fidelity)
     if not level.state.surrogate.has_error_bars:
         raise TypeError(
-            f"{level.structure!r} has no error bars. Use KrigingStructure at every level, or "
+            f"{level.state.structure!r} has no error bars. Use KrigingStructure at every level, or "
             "CoKrigingStructure; `cross_validate` estimates any model's error."
         )
     return level

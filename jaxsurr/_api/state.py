@@ -16,6 +16,7 @@ from .._base import AbstractStructure, AbstractSurrogate, nested_structures
 from .._data.checks import blurred_in_float32
 from .._data.samples import Samples
 from .._data.table import Table, bounding_box, to_samples
+from .._numerics.scaling import inverse_ranges
 
 Bounds = tuple[Float[Array, " d"] | None, Float[Array, " d"] | None]
 
@@ -40,6 +41,13 @@ class State(NamedTuple):
     @property
     def key(self) -> PRNGKeyArray:
         return _key_of(self.seed)
+
+
+def outgrows_scales(state: State) -> Bool[Array, ""]:
+    """Whether an input now varies that was constant, and so ignored, when the scales were set."""
+    return (
+        (inverse_ranges(*state.box) == 0) & (inverse_ranges(*bounding_box(state.tables)) > 0)
+    ).any()
 
 
 def seed_of(key: Any) -> Any:
@@ -106,6 +114,6 @@ def fit_state(
 def refit_state(state: State) -> State:
     """Fits the tables again, keeping the hyperparameters and the scales."""
     _require_extras(state.structure)
-    return _judged(
-        state._replace(surrogate=state.structure.refit(state.surrogate, state.samples, state.key))
-    )
+    surrogate = state.structure.refit(state.surrogate, state.samples, state.key)
+    state = _judged(state._replace(surrogate=surrogate))
+    return state._replace(sound=state.sound * ~outgrows_scales(state))

@@ -51,7 +51,10 @@ class Layout(NamedTuple):
         self, x: Any, y: Any, weights: Any, label: str
     ) -> tuple[Numbers, Numbers, Numbers]:
         """One sample or many, as arrays of shapes `(n, d)`, `(n, k)` and `(n,)`."""
+        names = column_names(x)
         x = to_numbers(x, f"{label}x", self.input_names)
+        if names and self.input_names and (extra := sorted(set(names) - set(self.input_names))):
+            raise ValueError(f"{label}x has columns that are not the model's inputs: {extra}.")
         y = to_numbers(y, f"{label}y", self.output_names)
         given = x.shape, y.shape
         x = _as_rows(x, self.inputs, f"{label}x", "inputs", len(y) if y.ndim else 1)
@@ -67,6 +70,11 @@ class Layout(NamedTuple):
                 f"but has shape {weights.shape}."
             )
         return x, y, weights.reshape(len(x))
+
+
+def labels(names: Names, count: int, letter: str) -> list[str]:
+    """Column names to show, made up if there are none."""
+    return list(names or ([letter] if count == 1 else (f"{letter}[{i}]" for i in range(count))))
 
 
 def layout_of(levels: list[tuple[Any, Any, Any]]) -> Layout:

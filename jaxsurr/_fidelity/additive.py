@@ -1,5 +1,7 @@
 """The additive variable-fidelity model: a cheap surrogate plus a correction."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, Self
 
 import equinox as eqx
@@ -144,19 +146,12 @@ class VariableFidelityStructure(AbstractStructure):
         return self.high_fid_structure.failure_advice()
 
     def fit(self, samples: Samples, key: PRNGKeyArray) -> AdditiveSurrogate:
-        assert samples.cheaper is not None
-        low = self.low_fid_structure.fit(samples.cheaper, key)
-        eps = self.high_fid_structure.fit(
-            residual_samples(samples, low), jax.random.fold_in(key, 1)
-        )
-        return _add(low, eps, samples)
+        return _fit_levels(self.low_fid_structure.fit, self.high_fid_structure.fit, samples, key)
 
     def refit(self, previous: Any, samples: Samples, key: PRNGKeyArray) -> AdditiveSurrogate:
-        assert samples.cheaper is not None
-        low = self.low_fid_structure.refit(previous.low, samples.cheaper, key)
-        residuals = residual_samples(samples, low)
-        eps = self.high_fid_structure.refit(previous.eps, residuals, jax.random.fold_in(key, 1))
-        return _add(low, eps, samples)
+        low = functools.partial(self.low_fid_structure.refit, previous.low)
+        eps = functools.partial(self.high_fid_structure.refit, previous.eps)
+        return _fit_levels(low, eps, samples, key)
 
     def leave_one_out(
         self, fitted: Any, samples: Samples
@@ -169,7 +164,11 @@ class VariableFidelityStructure(AbstractStructure):
         return held_out and (held_out[0], None)
 
 
-def _add(low: AbstractSurrogate, eps: AbstractSurrogate, samples: Samples) -> AdditiveSurrogate:
-    return AdditiveSurrogate(
-        low, eps, samples.x if low.has_error_bars and eps.has_error_bars else None
-    )
+def _fit_levels(
+    fit_low: Callable, fit_eps: Callable, samples: Samples, key: PRNGKeyArray
+) -> AdditiveSurrogate:
+    low = fit_low(samples.cheaper, key)
+    eps = fit_eps(residual_samples(samples, low), jax.random.fold_in(key, 1))
+    has_influences = type(eps).influences is not AbstractSurrogate.influences
+    has_error_bars = low.has_error_bars and eps.has_error_bars and has_influences
+    return AdditiveSurrogate(low, eps, samples.x if has_error_bars else None)

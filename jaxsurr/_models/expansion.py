@@ -10,13 +10,13 @@ from jaxtyping import Array, Float
 from .._base import AbstractSurrogate
 from .._data.checks import FLOAT32_TOLERANCE
 from .._data.samples import Samples
-from .._limits import MAX_ITERATIVE_SAMPLES, require_at_most, require_dense
+from .._limits import MAX_ITERATIVE_SAMPLES, USE_LOCAL, require_at_most, require_dense
 from .._numerics.compact_solve import solve_compact
 from .._numerics.elementary import epsilon, nan_unless, nonzero
 from .._numerics.kernel_solve import KernelSystem, factorise
 from .._numerics.kernel_sum import Terms, kernel_sum
 from .._numerics.kernels import AbstractKernel
-from .._numerics.linalg import cholesky, dot, solve_lower
+from .._numerics.linalg import dot, solve_definite
 from .._numerics.polynomial import Basis, Polynomial, determined_basis
 from .._numerics.scaling import rescale
 
@@ -36,8 +36,12 @@ class Expansion(AbstractSurrogate):
         return kernel_sum(self.terms, self.scale(point)) + self.trend(point)
 
     def hyperparameters(self) -> dict[str, Any]:
-        is_length = self.scale_name == "scale_factor"
-        return {self.scale_name: 1 / self.rates if is_length else self.rates}
+        return {self.scale_name: convert_scale(self.scale_name, self.rates)}
+
+
+def convert_scale(name: str, values: Float[Array, " d"]) -> Float[Array, " d"]:
+    """From a user's scale to rates, or back. `scale_factor` is a length; the others are rates."""
+    return 1 / values if name == "scale_factor" else values
 
 
 def allowed_misfit(samples: Samples) -> Float[Array, " k"]:
@@ -120,8 +124,7 @@ def interpolate_iteratively(
     max_iterations: int,
 ) -> Expansion:
     """`interpolate` for a definite kernel of compact support. It fails if it does not converge."""
-    remedy = "Wrap the structure in LocalStructure, which takes millions of samples."
-    require_at_most(MAX_ITERATIVE_SAMPLES, len(samples.x), "samples for one system", remedy)
+    require_at_most(MAX_ITERATIVE_SAMPLES, len(samples.x), "samples for one system", USE_LOCAL)
     frame = _frame(samples, kernel, rates, degree)
     q, terms = frame.basis.columns, len(frame.basis.kept)
     tolerance = max(tolerance, 10 * epsilon(q))
@@ -131,8 +134,8 @@ def interpolate_iteratively(
     )
 
     # The polynomial is the generalised least-squares one, which leaves `c` orthogonal to it.
-    factor = cholesky(dot(q.T, solved[:, :terms]) + jnp.diag(~frame.basis.kept))
-    amounts = solve_lower(factor, solve_lower(factor, dot(q.T, solved[:, terms:])), transpose=True)
+    normal = dot(q.T, solved[:, :terms]) + jnp.diag(~frame.basis.kept)
+    amounts = solve_definite(normal, dot(q.T, solved[:, terms:]))
     coefficients, residuals = (
         a[:, terms:] - dot(a[:, :terms], amounts) for a in (solved, residuals)
     )

@@ -13,7 +13,7 @@ from .._base import AbstractStructure, AbstractSurrogate
 from .._data.samples import Samples
 from .._data.settings import per_column, require_positive
 from .._numerics.kernels import AbstractKernel
-from .expansion import Expansion, Interpolation, allowed_misfit, interpolate, per_row
+from .expansion import Expansion, Interpolation, allowed_misfit, convert_scale, interpolate, per_row
 from .per_output import PerOutput, map_outputs
 
 _MAX_NARROWINGS = 32
@@ -24,7 +24,7 @@ _PATIENCE = 3
 class AbstractKernelStructure(AbstractStructure):
     degree: eqx.AbstractVar[int]
     scale_name: ClassVar[str]
-    """The field that holds the user's scale: a length if it is `scale_factor`, else its inverse."""
+    """The field that holds the user's scale."""
 
     @abc.abstractmethod
     def kernel(self, inputs: int) -> AbstractKernel: ...
@@ -64,7 +64,7 @@ class AbstractKernelStructure(AbstractStructure):
         if self.scale is None:
             return self.default_rate(samples) * samples.inverse_ranges
         scale = per_column(self.scale_name, self.scale, samples.x.shape[1])
-        return 1 / scale if self.scale_name == "scale_factor" else scale
+        return convert_scale(self.scale_name, scale)
 
     def _interpolate(self, merged: Samples, rates: Float[Array, " d"]) -> Interpolation:
         return interpolate(merged, self.kernel(len(rates)), rates, self.degree, self.smoothing())

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from .._base import AbstractStructure, AbstractSurrogate
 from .._data.samples import Samples
 from .._data.settings import require_integer
-from .._numerics.linalg import cholesky, dot, solve_lower
+from .._numerics.linalg import dot, solve_definite
 from .._numerics.scaling import standardise, weighted_mean
 from .._numerics.tiles import tiled
 
@@ -151,9 +151,9 @@ def _solve_last_layer(network: Network, x: Array, y: Array, shares: Array) -> Ne
     features = jnp.pad(features, ((0, 0), (0, 1)), constant_values=1)
     weighted = features.T * shares[None]
     ridge = max(_RIDGE, 100 * float(jnp.finfo(x.dtype).eps)) * jnp.eye(_WIDTH + 1)
-    factor = cholesky(dot(weighted, features) + ridge)
-    whitened = solve_lower(factor, dot(weighted, y - jax.vmap(network)(x)))
-    change = solve_lower(factor, whitened, transpose=True)
+    change = solve_definite(
+        dot(weighted, features) + ridge, dot(weighted, y - jax.vmap(network)(x))
+    )
     return eqx.tree_at(
         lambda n: (n.parameters.layers[-1].weight, n.parameters.layers[-1].bias),
         network,

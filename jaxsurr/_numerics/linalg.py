@@ -108,6 +108,14 @@ def solve_factored(
     return _BACKWARD(factor, _FORWARD(factor, columns))
 
 
+def solve_definite(
+    matrix: Float[Array, "n n"], columns: Float[Array, "n k"]
+) -> Float[Array, "n k"]:
+    """`inv(matrix) @ columns`, for a positive definite `matrix`."""
+    solve = functools.partial(solve_factored, cholesky(lax.stop_gradient(matrix)))
+    return refined_solve(functools.partial(dot, matrix), solve, columns)
+
+
 def frozen_eigh(matrix: Float[Array, "n n"]) -> tuple[Float[Array, " n"], Float[Array, "n n"]]:
     """Eigenvalues and eigenvectors, held constant: their derivatives are NaN at equal values."""
     return _unbatched(lambda a: tuple(jnp.linalg.eigh(a)))(lax.stop_gradient(matrix))

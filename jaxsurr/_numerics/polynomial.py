@@ -11,8 +11,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from .._limits import MAX_POLYNOMIAL_TERMS, MAX_VALUES, require_at_most
-from .elementary import epsilon, root
-from .linalg import dot, frozen_eigh, refined_solve
+from .elementary import epsilon
+from .linalg import dot, frozen_eigh, solve_definite
 from .scaling import rescale, weighted_mean
 from .tiles import tiled
 
@@ -53,20 +53,20 @@ _evaluate_in_tiles = tiled(_evaluate, lambda polynomial: len(polynomial.coeffici
 
 
 class Basis(NamedTuple):
-    """The polynomials that the samples determine, orthonormal under their weights."""
+    """The polynomials that the samples determine, orthonormal over those that are present."""
 
     origin: Float[Array, " d"]
     scaled: Float[Array, "n d"]
     """The samples, measured from `origin`, with ranges of 2."""
     columns: Float[Array, "n q"]
-    """Each polynomial at the samples, times the root of their weights; 0 if it is not kept."""
+    """Each polynomial at the samples, over the root of their number; 0 if it is not kept."""
     kept: Bool[Array, " q"]
     to_monomials: Float[Array, "q q"]
     has_weak: Bool[Array, ""]
     """Whether a polynomial was dropped that is small, but not 0, at the samples."""
 
     def monomial_coefficients(self, amounts: Float[Array, "q k"]) -> Float[Array, "q k"]:
-        """Of the polynomial with the values `columns @ amounts`, if all weights are equal."""
+        """Of the polynomial with the values `columns @ amounts`."""
         return lax.stop_gradient(self.columns[:, :1]).max(initial=0) * dot(
             self.to_monomials, amounts
         )
@@ -81,15 +81,22 @@ def determined_basis(
     require_at_most(MAX_POLYNOMIAL_TERMS, count, "polynomial terms", remedy)
     require_at_most(MAX_VALUES, count * len(x), "polynomial terms times samples", remedy)
 
-    origin = weighted_mean(x, weights)
-    scaled = jnp.where(weights[:, None] > 0, rescale(x, origin, rates), 0)
-    terms, share = monomials(scaled, degree), root(weights / weights.sum())[:, None]
+    origin, present = weighted_mean(x, weights), (weights > 0).astype(x.dtype)
+    scaled = present[:, None] * rescale(x, origin, rates)
+    terms, share = monomials(scaled, degree), present[:, None] / jnp.sqrt(present.sum())
     if degree < 1:
         kept = jnp.ones(count, bool)
         return Basis(origin, scaled, share * terms, kept, jnp.eye(count), jnp.array(False))
 
-    means = weighted_mean(terms[:, 1:], weights)
-    centred = share * (terms[:, 1:] - means[None])
+    boosts = jnp.ones(count - 1)
+    if degree > 1:
+        # Higher powers are tiny on samples that cover a small part of the range. If there are
+        # enough samples to fix them, they are measured at the samples' own size.
+        reach = lax.stop_gradient(jnp.abs(scaled).max()).clip(RANK_CUT, 1)
+        reach = jnp.where(present.sum() < count, 1, reach)
+        boosts = reach * monomials(jnp.full_like(origin, 1 / reach), degree)[1:]
+    means = weighted_mean(terms[:, 1:], present)
+    centred = share * (terms[:, 1:] - means[None]) * boosts[None]
     gram = dot(centred.T, centred)
     variances, directions = frozen_eigh(gram)
     resolved = variances > 16 * epsilon(x) * variances[-1]
@@ -100,6 +107,7 @@ def determined_basis(
     directions *= kept[None] / jnp.sqrt(variances)
 
     columns = jnp.concatenate([share, dot(centred, directions)], axis=1)
+    directions *= boosts[:, None]
     uncentred = jnp.concatenate([-dot(means[None], directions), directions])
     to_monomials = jnp.concatenate([jnp.eye(count, 1), uncentred], axis=1)
     has_weak = (resolved & ~kept).any()
@@ -116,13 +124,10 @@ def least_squares(
     """Returns the best polynomial, of least norm among equals, and each sample's leverage."""
     rates = 2 * inverse_ranges
     basis = determined_basis(x, weights, rates, degree)
-    columns = basis.columns
-    targets = dot(columns.T, root(weights / weights.sum())[:, None] * y)
-    # The normal equations are the identity here, but not their derivative.
-    amounts = refined_solve(
-        lambda guess: dot(columns.T, dot(columns, guess)) + ~basis.kept[:, None] * guess,
-        lambda residual: residual,
-        targets,
-    )
-    polynomial = Polynomial(basis.origin, rates, dot(basis.to_monomials, amounts), degree)
-    return polynomial, (columns**2).sum(1)
+    weighted = basis.columns.T * (weights / weights.max())[None]
+    normal = dot(weighted, basis.columns) + jnp.diag(~basis.kept)
+    amounts = solve_definite(normal, dot(weighted, y))
+    # Beside a heavy row, the light ones are resolved only once its share is taken out.
+    amounts += solve_definite(normal, dot(weighted, y - dot(basis.columns, amounts)))
+    polynomial = Polynomial(basis.origin, rates, basis.monomial_coefficients(amounts), degree)
+    return polynomial, (basis.columns.T * solve_definite(normal, weighted)).sum(0)

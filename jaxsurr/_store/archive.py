@@ -10,11 +10,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._api.model import AbstractModel, model_of, over_stack, require_model
+from .._api.model import AbstractModel, model_of, over_stack, require_concrete
 from .._api.state import State, first_state
 from .._atomic import replacing
 from .._base import AbstractStructure
-from .._data.arrays import is_traced, working_dtype
+from .._data.arrays import working_dtype
 from .._data.checks import FLOAT32_ADVICE
 from .._data.layout import Layout
 from .._data.table import Table
@@ -35,9 +35,7 @@ def save(path: str | os.PathLike[str], model: Any) -> None:
     """Writes a model, or a stack of them, to one file. A failed save leaves the old file whole."""
     if isinstance(path, AbstractModel):
         raise TypeError("The path comes first: save(path, model).")
-    require_model(model)
-    if is_traced(model):
-        raise TypeError("`save` needs a concrete model. Call it outside jit, vmap and grad.")
+    require_concrete(model, "save")
     state = _compact(model.state)
     stack = jnp.shape(state.sound)
     structure = jax.tree.map(lambda leaf: _blank(leaf.shape[len(stack) :]), state.structure)
@@ -52,6 +50,8 @@ def save(path: str | os.PathLike[str], model: Any) -> None:
         "stack": stack,
         "dtype": state.sound.dtype.name,
     }
+    if '{"own": ' in json.dumps(manifest["structure"]):
+        manifest["probe"] = over_stack(_probe, state)(model.state).tolist()
     arrays = _by_name(state)
     expected = _by_name(_template(structure, manifest))
     if _shapes(arrays) != _shapes(expected):
@@ -101,6 +101,10 @@ def _read(archive: zipfile.ZipFile, size: int, given: AbstractStructure | None) 
 
     state = jax.tree.unflatten(jax.tree.structure(template), leaves)
     state = state._replace(surrogate=over_stack(_restored, state)(state.surrogate))
+    if "probe" in manifest:
+        probe = over_stack(_probe, state)(state)
+        if not np.allclose(probe, manifest["probe"], rtol=1e-4, atol=0, equal_nan=True):
+            raise _Refusal("`structure` differs from the saved one: the model predicts otherwise.")
     counts = manifest["counts"] and tuple(manifest["counts"])
     if counts and not all(np.all(t.filled == n) for t, n in zip(state.tables, counts, strict=True)):
         raise ValueError("its row counts disagree")
@@ -171,6 +175,12 @@ def _compact(state: State) -> State:
 @jax.jit
 def _restored(surrogate: Any) -> Any:
     return surrogate.restored()
+
+
+@jax.jit
+def _probe(state: State) -> jax.Array:
+    """A few predictions, by which to recognise the user's own code."""
+    return state.surrogate.evaluate_batch(jnp.linspace(*state.box, 5)[1:-1])
 
 
 def _by_name(state: State) -> dict[str, Any]:

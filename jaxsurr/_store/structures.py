@@ -84,7 +84,7 @@ def as_fitted(structure: AbstractStructure, sizes: list[int]) -> AbstractStructu
     """The user's structure as a model holds it, whatever updates have done to its split."""
 
     def without_split(part: Any) -> Any:
-        if not isinstance(part, VariableFidelityStructure | CoKrigingStructure):
+        if not isinstance(part, AbstractStructure) or "num_high_fidel" not in part.arguments():
             return part
         arguments = {key: without_split(value) for key, value in part.arguments().items()}
         del arguments["num_high_fidel"]

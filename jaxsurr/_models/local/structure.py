@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from ..._base import AbstractStructure, require_structure
 from ..._data.samples import Samples
 from ..._data.settings import require_integer
+from ..._limits import MAX_VALUES, require_at_most
 from ..._numerics.elementary import nonzero
 from ..._numerics.scaling import extent
 from ..._numerics.tiles import in_tiles
@@ -22,6 +23,7 @@ class LocalStructure(AbstractStructure):
 
     Time and memory grow in proportion to the samples. The model interpolates, and is as smooth as
     its patches up to the third derivative. Default scales follow each patch's own size.
+    The patches are cut and tuned afresh in every fit, even with `retune=False`.
 
     Args:
         structure: What each patch is.
@@ -49,9 +51,14 @@ class LocalStructure(AbstractStructure):
         parts = partition(points, merged.present, self.patch_size)
 
         def fit_patch(members: Int[Array, " size"]) -> object:
-            return self.structure.fit(_select(merged, points, members), key)
+            # A blend has no error bars, so it keeps only what predictions need.
+            return self.structure.fit(_select(merged, points, members), key).compact()
 
-        size = parts.members.shape[1]
+        count, size = parts.members.shape
+        largest = max(
+            leaf.size for leaf in jax.tree.leaves(jax.eval_shape(fit_patch, parts.members[0]))
+        )
+        require_at_most(MAX_VALUES, count * largest, "numbers in one array of the patches")
         surrogates = in_tiles(jax.vmap(fit_patch), parts.members, max(1, 2**19 // size**2))
         reaches = squared_distances(points[parts.outsiders], parts.cells, jnp)
         reaches = BLEND**2 * jnp.where(parts.outsiders < 0, 1, reaches)

@@ -78,7 +78,7 @@ def test_error_bars_of_kriging_levels():
     result = js.cross_validate(model)
 
     without = js.fit(
-        model.structure, X, Y, weights=np.arange(12) > 0, low=(X_LOW[:20], cheap(X_LOW[:20]))
+        model.state.structure, X, Y, weights=np.arange(12) > 0, low=(X_LOW[:20], cheap(X_LOW[:20]))
     )
     assert result.predicted[0] == pytest.approx(float(without(X[0])))
     # The process's variance is held fixed here, but estimated again there.

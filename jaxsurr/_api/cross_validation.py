@@ -10,10 +10,11 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from .._data.arrays import Names
+from .._data.layout import labels
 from .._numerics.elementary import nonzero
 from .failure import check
 from .model import require_single
-from .querying import variances
+from .querying import Z95, variances
 from .state import State, fit_state
 
 _MAX_REFITS = 50
@@ -46,8 +47,7 @@ class CrossValidation:
             "coverage": self.coverage,
         }
         columns = {name: np.ravel(values) for name, values in figures.items() if values is not None}
-        count = len(columns["rmse"])
-        names = self.output_names or (["y"] if count == 1 else [f"y[{i}]" for i in range(count)])
+        names = labels(self.output_names, np.size(self.rmse), "y")
         width = max(map(len, names))
         rows = np.isfinite(self.residuals.reshape(len(self.residuals), -1)[:, 0]).sum()
         lines = [
@@ -93,7 +93,7 @@ def cross_validate(model: Any) -> CrossValidation:
         std=None if variance is None else shaped(np.sqrt(variance)),
         rmse=np.sqrt(average(residuals**2)),
         rmse_high_only=np.sqrt(average(alone**2)),
-        coverage=None if variance is None else average(residuals**2 <= 1.96**2 * variance),
+        coverage=None if variance is None else average(residuals**2 <= Z95**2 * variance),
         output_names=model.output_names,
     )
 
@@ -117,9 +117,9 @@ def _held_out(state: State) -> tuple[np.ndarray, np.ndarray | None]:
         if refitted_variance is not None and variance is not None:
             variance = np.where(pending[:, None], refitted_variance, variance)
     residuals[~present] = np.nan
-    return residuals, np.maximum(
-        variance, 0
-    ) if variance is not None and state.surrogate.has_error_bars else None
+    if variance is None or not state.surrogate.has_error_bars:
+        return residuals, None
+    return residuals, np.maximum(variance, 0)
 
 
 @jax.jit
