@@ -84,6 +84,17 @@ def test_it_learns_the_cheap_noise():
     assert_close(ask(js.predict, model, X_HIGH), expensive(X_HIGH), 1e-6)
 
 
+def test_forresters_textbook_design():
+    """Four samples fix a scale and a linear trend, with one to spare."""
+
+    def high(x):
+        return (6 * x[..., 0] - 2) ** 2 * np.sin(12 * x[..., 0] - 4)
+
+    x_high, x_low = np.outer([0, 0.4, 0.6, 1], [1, 0]), np.outer(np.linspace(0, 1, 21), [1, 0])
+    model = fit(high, lambda x: high(x) / 2 + 10 * x[..., 0] - 10, x_high, x_low)
+    assert error(model, high) < 0.05
+
+
 def test_a_cheap_level_of_many_magnitudes():
     def steep(x):
         return np.exp(4 * expensive(x))
@@ -184,6 +195,8 @@ def test_three_levels_two_outputs_and_noise_by_level():
         ({"noise": [0, 0, 0]}, {"low": (X_LOW, cheap(X_LOW))}, "each of the 2 levels"),
         ({"noise": ["fit", [1, 2]]}, {"low": (X_LOW, cheap(X_LOW))}, "each of the 1 outputs"),
         ({"noise": ["learn", 0]}, {}, "Unknown `noise`"),
+        ({"num_high_fidel": 3, "noise": ["fit"]}, {}, "each of the 2 levels"),
+        ({}, {"low": (np.zeros((20_001, 2)), np.zeros(20_001))}, "limit is 20,000"),
         ({"noise": -1}, {}, "0 or more"),
         ({"num_high_fidel": 14}, {}, "at least one sample"),
     ],

@@ -137,3 +137,10 @@ def test_few_high_fidelity_samples_give_wide_bands(count):
     )
     miss = np.abs(model(queries) - expensive(queries))
     assert np.mean(miss <= 1.96 * js.predict_std(model, queries)) > 0.8
+
+
+def test_a_crowd_on_a_kink_is_fitted():
+    crowd = LINE[60] + 10.0 ** -np.arange(3, 13)[:, None]
+    x = np.resize(np.vstack([LINE[::12], crowd]), LINE.shape)
+    y = np.abs(x[:, 0] - LINE[60, 0]) + np.sin(5 * x[:, 0])
+    assert_close(js.fit(js.KrigingStructure(), x, y)(x), y, 1e-4 * np.ptp(y))

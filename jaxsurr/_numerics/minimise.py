@@ -88,7 +88,7 @@ def best_descent(
     In a `relay` each start after the first is replaced by the end of the descent before it.
     """
     count, size = starts.shape
-    fresh = compliance * jnp.eye(size)
+    fresh = jnp.eye(size) * compliance
 
     # One loop serves every stage, so `objective` is compiled once.
     def stage(carry: tuple[Descent, Descent, Array], index: Array) -> tuple[tuple, None]:
@@ -96,9 +96,9 @@ def best_descent(
         polishing = index == count
         index = jnp.where(polishing, best_index, index)
         start = (latest.point, latest.inverse_hessian) if relay else (starts[index], fresh)
-        start = _select(polishing, (best.point, best.inverse_hessian), start)
+        start, inverse_hessian = _select(polishing, (best.point, best.inverse_hessian), start)
         allowed = jnp.where(polishing, tolerance, _ROUGH_TOLERANCE)
-        end = descend(lambda point: objective(point, index), *start, allowed)
+        end = descend(lambda point: objective(point, index), start, inverse_hessian, allowed)
         better = polishing | (end.value < best.value)
         return (end, *_select(better, (end, index), (best, best_index))), None
 

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..._data.samples import Samples
-from ..._models.expansion import allowed_misfit
+from ..._models.kriging.surrogate import tolerated_misfit
 from ..._numerics.elementary import nan_unless
 from ..._numerics.linalg import dot
 from ..._numerics.tiles import in_tiles_of_width
 from .cheapest_prior import CheapestPrior, tune_cheapest
-from .gaussian import System, factorise, influences, jitter, rounding_growth
+from .gaussian import System, influences, jitter, rounding_growth, whiten
 from .level import AbstractLevel, View
 from .observations import Noise, Observations, Units, choose_units, observe
 
@@ -71,7 +71,7 @@ def _system(prior: CheapestPrior, observed: Observations) -> System:
         lambda tile: prior.kernel(tile, points), points, points.size // 8
     )
     rounding = jitter(prior.kernel.variance, present)
-    return factorise(covariance, observed.noise_by_row(prior.nugget), rounding, present)
+    return whiten(covariance, observed.noise_by_row(prior.nugget), rounding, present)
 
 
 def _condition(units: Units, prior: CheapestPrior, merged: Samples) -> CheapestLevel:
@@ -79,7 +79,7 @@ def _condition(units: Units, prior: CheapestPrior, merged: Samples) -> CheapestL
     system = _system(prior, observed)
     warped, slopes = prior.warp.forward(observed.values)
     coefficients, misfit = system.solve(warped)
-    reproduced = jnp.abs(misfit / slopes).max() * units.scale <= allowed_misfit(merged)[0]
+    reproduced = jnp.abs(misfit / slopes).max() * units.scale <= tolerated_misfit(merged)[0]
     smooths = (prior.nugget > 0) & system.whitener.any()
     coefficients = nan_unless(reproduced | smooths, coefficients)
     return CheapestLevel(units, prior, observed, coefficients, system.whitener)

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..._numerics.likelihood import log_determinant_and_solve, masked
+from ..._numerics.linalg import dot
 from ..._numerics.minimise import best_descent
 from .gaussian import jitter
 from .observations import Noise, Observations, Units
@@ -81,11 +82,13 @@ def _decode(
     shared, per_input = jnp.split(unknowns, [len(_SHARED)])
     shared = means + deviations * shared
     per_input = jnp.array(list(_PER_INPUT.values()))[:, None] * per_input.reshape(4, -1)
-    rates, own_rates, own_variances = jnp.exp(2 * (shared[:3, None] + per_input[:3]))
-    rough_rate, rough_variance, nugget = jnp.exp(2 * shared[3:6])
+    typical, overall, (sharpness, knee) = jnp.split(shared, [3, 6])
+    strays, (bends,) = jnp.split(per_input, [3])
+    rates, own_rates, own_variances = jnp.exp(2 * (typical[:, None] + strays))
+    rough_rate, rough_variance, nugget = jnp.exp(2 * overall)
     shares = (units.rates > 0) / units.varying
     kernel = CheapestKernel(
-        per_input[3],
+        bends,
         shares * rates,
         own_rates,
         shares * own_variances,
@@ -94,10 +97,10 @@ def _decode(
         nugget if noise.absent else None,
     )
     # A noise that is given is the same everywhere, which a warp would undo.
-    sharpness = shared[6] * (not noise.given)
-    warp = OutputWarp(jnp.sqrt(sharpness**2 + 1e-10), shared[7], limits)
+    sharpness *= noise.known == 0
+    warp = OutputWarp(jnp.sqrt(sharpness**2 + 1e-10), knee, limits)
     # The noise then fixes the nugget from the amplitude, which takes over that unknown.
-    amplitude = jnp.exp(4 * unknowns[5] - 2)
+    amplitude = jnp.exp(4 * unknowns[list(_SHARED).index("nugget")] - 2)
     if not noise.learnt:
         nugget = noise.known / units.scale**2 / amplitude
     return CheapestPrior(kernel, warp, nugget, amplitude)
@@ -123,13 +126,13 @@ def tune_cheapest(observed: Observations, units: Units, noise: Noise) -> Cheapes
         matrix = masked(prior.kernel(observed.points, observed.points), noises + excess, present)
         log_determinant, solved = log_determinant_and_solve(matrix, warped[:, None])
         # A handful of samples can agree by chance; this doubt fades tenfold with each.
-        quadratic = jnp.maximum(warped @ solved[:, 0], 0) + 0.1 ** (count - 1.0) + 1e-20
+        quadratic = jnp.maximum(dot(warped, solved[:, 0]), 0) + 0.1 ** (count - 1.0) + 1e-20
         amplitude = quadratic / count
         if noise.given:
             amplitude = jnp.where(noise.known > 0, prior.amplitude, amplitude)
         deviance = log_determinant + count * jnp.log(amplitude) + quadratic / amplitude
         stretch = (count - 1) * observed.average(jnp.log(slopes))
-        cost = (deviance + unknowns @ unknowns) / 2 - stretch
+        cost = (deviance + dot(unknowns, unknowns)) / 2 - stretch
         return cost, amplitude
 
     size = len(_SHARED) + len(_PER_INPUT) * observed.points.shape[1]

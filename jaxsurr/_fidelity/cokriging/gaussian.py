@@ -1,4 +1,9 @@
-"""Conditioning a Gaussian process of mean 0 on one level's samples."""
+"""Conditioning a Gaussian process of mean 0 on one level's samples.
+
+The shared kernel solve does not serve: it has a polynomial to project out, and here a constant is
+part of the kernel, every member of an ensemble has its own matrix, and the levels above need the
+inverse factor.
+"""
 
 from typing import NamedTuple
 
@@ -39,7 +44,7 @@ class System(NamedTuple):
         return Solution(coefficients, dot(self.matrix, coefficients) - values)
 
 
-def factorise(
+def whiten(
     covariance: Float[Array, "n n"],
     noise: Float[Array, " n"],
     rounding: Float[Array, "*#n"],

@@ -37,10 +37,10 @@ def choose_units(merged: Samples, likely_scale: Float[Array, ""]) -> Units:
     present = merged.present.astype(merged.y.dtype)
     _, (centre,), (deviation,) = standardise(merged.y, present)
     count = present.sum()
-    doubt = jnp.maximum(_FADING ** (count - 1), 1e-20)
+    pseudo_count = jnp.maximum(_FADING ** (count - 1), 1e-20)
     scale = jnp.hypot(
-        deviation * jnp.sqrt(count / (count - 1 + doubt)),
-        likely_scale * jnp.sqrt(doubt / (count - 1 + doubt)),
+        deviation * jnp.sqrt(count / (count - 1 + pseudo_count)),
+        likely_scale * jnp.sqrt(pseudo_count / (count - 1 + pseudo_count)),
     )
     middle = (merged.lower + merged.upper) / 2
     return lax.stop_gradient(Units(middle, merged.inverse_ranges, centre, scale))

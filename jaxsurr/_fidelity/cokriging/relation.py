@@ -25,15 +25,14 @@ class Features(NamedTuple):
 class Pairs(NamedTuple):
     a: Features
     b: Features
-    doubt: Float[Array, "m n"]
-    """The posterior covariance of the level below."""
+    below_covariance: Float[Array, "m n"]
 
 
 # The mean and deviation of the logarithm of each part's standard deviation, for an output of
 # deviation 1. The more particular a part is, the less of it is expected.
 PARTS = {
     "scale": (-0.5, 0.5),
-    "linear": (-3.0, 2.5),
+    "linear": (-2.0, 2.0),
     "smooth": (-3.0, 2.5),
     "quadratic": (-4.0, 2.5),
     "linear_scale": (-4.0, 2.5),
@@ -48,7 +47,7 @@ PARTS = {
     "noise": (-4.0, 2.5),
 }
 _COMMON_DEVIATION = 1.5
-"""All parts but the scale are large or small together, as the cheap level guides badly or well."""
+"""A scale and a linear trend are the usual relation. The other parts rise and fall together."""
 _LARGEST_VARIANCE = 50.0
 
 # The mean and deviation of the logarithm of each inverse length.
@@ -85,7 +84,7 @@ class Relation(NamedTuple):
     bends: Float[Array, " d"]
     slope: Float[Array, ""]
     """The posterior mean of the scale, with which the errors of the level below carry over."""
-    grain: Float[Array, ""] | None
+    grain_variance: Float[Array, ""] | None
     """A variance just above rounding. While tuning it is None, and noise stands in for it."""
 
     def variance_of(self, part: str) -> Float[Array, "..."]:
@@ -93,7 +92,7 @@ class Relation(NamedTuple):
 
     def covariance(self, pairs: Pairs) -> Float[Array, "m n"]:
         """The prior covariance of this level, without its noise."""
-        a, b, doubt = pairs
+        a, b, below_covariance = pairs
         rates = dict(zip(_RATES, jnp.unstack(self.rates), strict=True))
         squares = squared_offsets(a.points, b.points, self.bends)
         square = (self.input_rates[:, None, None] * squares).sum(0)
@@ -123,9 +122,9 @@ class Relation(NamedTuple):
         }
         variances = dict(zip(PARTS, jnp.unstack(self.variances), strict=True))
         own = sum(variances[name] * part for name, part in parts.items())
-        if self.grain is not None:
-            own += self.grain * grain(squared_norm(pairwise_offsets(a.points, b.points)))
-        return 1 + own + self.slope**2 * doubt
+        if self.grain_variance is not None:
+            own += self.grain_variance * grain(squared_norm(pairwise_offsets(a.points, b.points)))
+        return 1 + own + self.slope**2 * below_covariance
 
 
 def count_unknowns(inputs: int) -> int:
@@ -144,7 +143,9 @@ def decode(
     )
     means, deviations = jnp.array([*PARTS.values(), *_RATES.values()]).T
     variances, rates = jnp.split(jnp.exp(2 * (means + deviations * shared)), [len(PARTS)])
-    variances *= jnp.where(only("scale"), 1, jnp.exp(2 * _COMMON_DEVIATION * common))
+    variances *= jnp.where(
+        only("scale") | only("linear"), 1, jnp.exp(2 * _COMMON_DEVIATION * common)
+    )
     variances /= 1 + variances / _LARGEST_VARIANCE
 
     own_rates, own_variances, bends = jnp.unstack(per_input.reshape(-1, 3), axis=1)

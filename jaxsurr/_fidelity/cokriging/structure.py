@@ -1,5 +1,6 @@
 """Co-kriging's settings, and the chain of fits that they describe."""
 
+import math
 from typing import Any
 
 import equinox as eqx
@@ -11,7 +12,7 @@ from ..._base import AbstractStructure
 from ..._data.arrays import is_traced, to_numbers
 from ..._data.samples import Samples
 from ..._data.settings import per_column, require_one_of, require_positive
-from ..._limits import require_dense
+from ..._limits import MAX_DENSE_SAMPLES, MAX_VALUES, require_at_most
 from ..._models.kriging.structure import KrigingStructure
 from ..._models.kriging.surrogate import held_out_rows
 from ..._models.per_output import PerOutput, map_outputs
@@ -60,6 +61,10 @@ class CoKrigingStructure(AbstractStructure):
 
     def validate(self) -> None:
         require_split(self.num_high_fidel)
+        if self.num_high_fidel is not None and not self.has_levels:
+            raise ValueError(
+                "`noise` must have one entry for each of the 2 levels, cheapest first, but has 1."
+            )
 
     @property
     def _noises(self) -> tuple[LevelNoise, ...]:
@@ -169,6 +174,11 @@ def _level_noise(noise: Any) -> LevelNoise:
 
 def _require_room(samples: Samples) -> None:
     count, outputs = samples.y.shape
-    require_dense(count, outputs * (1 if samples.cheaper is None else MEMBERS))
+    matrices = outputs * (1 if samples.cheaper is None else MEMBERS)
+    most = min(MAX_DENSE_SAMPLES, math.isqrt(MAX_VALUES // matrices))
+    remedy = (
+        "Fit fewer outputs at once, or use VariableFidelityStructure with LocalStructure levels."
+    )
+    require_at_most(most, count, "samples in one level for co-kriging", remedy)
     if samples.cheaper is not None:
         _require_room(samples.cheaper)

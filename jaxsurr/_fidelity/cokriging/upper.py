@@ -9,14 +9,14 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ..._data.samples import Samples
-from ..._models.expansion import allowed_misfit
+from ..._models.kriging.surrogate import tolerated_misfit
 from ..._numerics.elementary import nan_unless, nonzero
 from ..._numerics.linalg import dot
-from .gaussian import System, factorise, influences, rounding_growth
+from .gaussian import System, influences, rounding_growth, whiten
 from .level import AbstractLevel, View
 from .observations import Noise, Observations, Units, choose_units, observe
 from .relation import Relation
-from .upper_prior import Evidence, UpperPrior, tune_upper, weigh
+from .upper_prior import LevelData, UpperPrior, tune_upper, weigh
 
 
 class _Detail(NamedTuple):
@@ -123,13 +123,13 @@ def _sites(below: AbstractLevel, observed: Observations) -> View:
     return lax.optimization_barrier(below.view(points))
 
 
-def _systems(prior: UpperPrior, evidence: Evidence) -> System:
-    observed = evidence.observed
+def _systems(prior: UpperPrior, data: LevelData) -> System:
+    observed = data.observed
 
     def system(relation: Relation) -> System:
-        covariance, rounding = evidence.covariance(relation)
+        covariance, rounding = data.covariance(relation)
         noises = observed.noise_by_row(relation.variance_of("noise"))
-        return factorise(covariance, noises, rounding, observed.present)
+        return whiten(covariance, noises, rounding, observed.present)
 
     return lax.map(system, prior.relations)
 
@@ -137,15 +137,16 @@ def _systems(prior: UpperPrior, evidence: Evidence) -> System:
 def _condition(
     units: Units, prior: UpperPrior, below: AbstractLevel, sites: View, merged: Samples
 ) -> UpperLevel:
-    evidence = weigh(prior.reading, below, sites, observe(merged, units))
-    systems, residuals = _systems(prior, evidence), evidence.residuals(prior.reading)
+    data = weigh(prior.reading, below, sites, observe(merged, units))
+    systems, residuals = _systems(prior, data), data.residuals(prior.reading)
     coefficients, misfits = jax.vmap(System.solve, (0, None))(systems, residuals)
     # Should rounding leave a member's matrix without a factor, the others take its place.
     weights = jnp.where(systems.whitener.any((1, 2)), prior.weights, 0)
     prior = prior._replace(weights=weights / weights.sum())
     misfit = jnp.abs(dot(prior.weights, misfits)).max() * units.scale
-    coefficients = nan_unless(misfit <= allowed_misfit(merged)[0], coefficients)
-    return UpperLevel(units, prior, below, evidence.observed, coefficients, systems.whitener, sites)
+    noisy = prior.relations.variance_of("noise").any()
+    coefficients = nan_unless(noisy | (misfit <= tolerated_misfit(merged)[0]), coefficients)
+    return UpperLevel(units, prior, below, data.observed, coefficients, systems.whitener, sites)
 
 
 def fit_upper(below: AbstractLevel, merged: Samples, noise: Noise, key: PRNGKeyArray) -> UpperLevel:

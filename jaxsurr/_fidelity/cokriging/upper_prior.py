@@ -48,7 +48,7 @@ class UpperPrior(NamedTuple):
     weights: Float[Array, " members"]
 
 
-class Evidence(NamedTuple):
+class LevelData(NamedTuple):
     """A level's samples, with what the level below says about them."""
 
     observed: Observations
@@ -67,17 +67,17 @@ class Evidence(NamedTuple):
         magnitudes = 10 + jnp.diag(covariance) + inherited
         return covariance, jitter(magnitudes, self.observed.present)
 
-    def for_tuning(self) -> "Evidence":
+    def for_tuning(self) -> "LevelData":
         if len(self.magnitudes) <= MAX_TUNING_ROWS:
             return self
         rows = self.observed.tuning_rows(MAX_TUNING_ROWS)
         features = jax.tree.map(lambda column: column[rows], self.pairs.a)
-        pairs = Pairs(features, features, self.pairs.doubt[rows][:, rows])
-        return Evidence(self.observed.take(rows), pairs, self.magnitudes[rows])
+        pairs = Pairs(features, features, self.pairs.below_covariance[rows][:, rows])
+        return LevelData(self.observed.take(rows), pairs, self.magnitudes[rows])
 
 
-def weigh(reading: Reading, below: AbstractLevel, sites: View, observed: Observations) -> Evidence:
-    return Evidence(observed, reading.pairs(below, sites, sites), sites.magnitudes)
+def weigh(reading: Reading, below: AbstractLevel, sites: View, observed: Observations) -> LevelData:
+    return LevelData(observed, reading.pairs(below, sites, sites), sites.magnitudes)
 
 
 def _choose_reading(
@@ -100,8 +100,8 @@ def tune_upper(
 ) -> UpperPrior:
     """With so few samples many relations are plausible, and the mode alone would overfit."""
     reading = _choose_reading(below, sites, observed, units)
-    evidence = weigh(reading, below, sites, observed).for_tuning()
-    observed, residuals = evidence.observed, evidence.residuals(reading)
+    data = weigh(reading, below, sites, observed).for_tuning()
+    observed, residuals = data.observed, data.residuals(reading)
     cheapest: Any = below
     while cheapest.cheaper is not None:
         cheapest = cheapest.cheaper
@@ -112,19 +112,21 @@ def tune_upper(
         if not noise.learnt:
             variances = jnp.where(only("noise"), noise.known / units.scale**2, relation.variances)
             relation = relation._replace(variances=variances)
-        covariance, rounding = evidence.covariance(relation)
+        covariance, rounding = data.covariance(relation)
         excess = jax.lax.stop_gradient(jnp.where(observed.present, rounding, 0).max()) * (
             _JITTER_MARGIN if rounding.dtype == jnp.float64 else 2
         )
         noises = observed.noise_by_row(relation.variance_of("noise")) + excess
         matrix = masked(covariance, noises, observed.present)
         log_determinant, solved = log_determinant_and_solve(matrix, residuals[:, None])
-        quadratic, alignment = (jnp.stack([residuals, evidence.pairs.a.below]) * solved.T).sum(1)
+        quadratic, alignment = (jnp.stack([residuals, data.pairs.a.below]) * solved.T).sum(1)
         # The scale is integrated out, so each step passes its posterior mean on to the next.
         slope = reading.slope + relation.variance_of("scale") * alignment
-        return -(log_determinant + quadratic) / 2, relation._replace(slope=slope, grain=excess)
+        return -(log_determinant + quadratic) / 2, relation._replace(
+            slope=slope, grain_variance=excess
+        )
 
     size = count_unknowns(len(kernel.rates))
     initial = decode(jnp.zeros(size), reading.slope, kernel.rates, kernel.bends)
-    initial = initial._replace(grain=jnp.zeros(()))
+    initial = initial._replace(grain_variance=jnp.zeros(()))
     return UpperPrior(reading, *sample_ensemble(log_likelihood, size, initial, key))

@@ -20,10 +20,10 @@ from ..._data.settings import (
 )
 from ..._limits import require_dense
 from ..._numerics.elementary import nonzero
-from ..expansion import interpolate
+from ..expansion import allowed_misfit, interpolate
 from ..per_output import PerOutput, map_outputs
 from .correlations import SHAPES, Correlation, Matern, PowerExponential
-from .surrogate import KrigingSurrogate, condition, held_out_rows
+from .surrogate import KrigingSurrogate, condition, held_out_rows, tolerated_misfit
 from .tuning import Hyperparameters, Problem, count_distinct, tune
 
 
@@ -85,6 +85,9 @@ class KrigingStructure(AbstractStructure):
     def _tunes(self) -> bool:
         return self.theta is None or self.noise is not None or self.fits_noise
 
+    def _allowed(self, samples: Samples) -> Float[Array, " k"]:
+        return (tolerated_misfit if self.theta is None else allowed_misfit)(samples)
+
     def _candidates(self, inputs: int) -> list[Correlation]:
         if self.p is not None:
             require_length("p", self.p, inputs, "input")
@@ -104,14 +107,18 @@ class KrigingStructure(AbstractStructure):
             theta = per_column("theta", self.theta, inputs)
             rates = theta ** (1 / jnp.asarray(candidates[0].exponents))
             if not self._tunes:
-                return condition(merged, Hyperparameters(candidates[0], rates, jnp.zeros(())))
+                return condition(
+                    merged,
+                    Hyperparameters(candidates[0], rates, jnp.zeros(())),
+                    self._allowed(merged),
+                )
 
         def fit_output(noise: Array | None, output: Samples) -> KrigingSurrogate:
             problem = Problem(
                 output, candidates[0], rates, noise, self.fits_noise, count_distinct(output)
             )
             tuned = tune(problem, candidates)
-            surrogate = condition(output, tuned)
+            surrogate = condition(output, tuned, self._allowed(output))
             if noise is None:
                 return surrogate
             # A known noise and the nugget fix the variance between them.
@@ -131,7 +138,7 @@ class KrigingStructure(AbstractStructure):
         require_dense(len(samples.x), samples.y.shape[1] if self._tunes else 1)
 
         def recondition(member: KrigingSurrogate, merged: Samples) -> KrigingSurrogate:
-            return condition(merged, member.tuned, member.process_variance)
+            return condition(merged, member.tuned, self._allowed(merged), member.process_variance)
 
         if self._tunes:
             return PerOutput(map_outputs(recondition, previous, samples.merged()))

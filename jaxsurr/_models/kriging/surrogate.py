@@ -104,12 +104,20 @@ def _equal_shares(weights: Float[Array, " n"]) -> Float[Array, " n"]:
     return present / present.sum()
 
 
+def tolerated_misfit(samples: Samples) -> Float[Array, " k"]:
+    """Tuning aims at `allowed_misfit`, but a model with fitted scales fails only past this."""
+    return allowed_misfit(samples) * (100 if samples.y.dtype == jnp.float64 else 1)
+
+
 def condition(
-    merged: Samples, tuned: Hyperparameters, process_variance: Float[Array, " k"] | None = None
+    merged: Samples,
+    tuned: Hyperparameters,
+    allowed: Float[Array, " k"],
+    process_variance: Float[Array, " k"] | None = None,
 ) -> KrigingSurrogate:
     """The posterior given these hyperparameters. A variance left out is estimated."""
     fitted = interpolate(merged, tuned.correlation, tuned.rates, 0, tuned.nugget)
-    mean = fitted.checked(allowed_misfit(merged))
+    mean = fitted.checked(allowed)
     if process_variance is None:
         freedom = merged.present.sum() - 1
         centred = merged.y - mean.trend.coefficients

@@ -12,6 +12,7 @@ from ..._data.samples import Samples
 from ..._numerics.elementary import epsilon, nonzero
 from ..._numerics.kernels import pairwise_offsets, squared_norm
 from ..._numerics.likelihood import evidence
+from ..._numerics.linalg import dot
 from ..._numerics.minimise import best_descent, follow_minimum
 from ..._numerics.scaling import weighted_mean
 from ..expansion import allowed_misfit
@@ -76,7 +77,7 @@ def _variance(unknowns: Array) -> Array:
 def _prior_cost(unknowns: Array) -> Array:
     rates = unknowns[:-1]
     shared = rates.sum() ** 2 / (len(rates) + (_OWN_RATE_SD / _SHARED_RATE_SD) ** 2)
-    return ((rates @ rates - shared) / _OWN_RATE_SD**2 + (unknowns[-1] / _NOISE_SD) ** 2) / 2
+    return ((dot(rates, rates) - shared) / _OWN_RATE_SD**2 + (unknowns[-1] / _NOISE_SD) ** 2) / 2
 
 
 def _cost(unknowns: Array, problem: Problem) -> Array:
@@ -116,7 +117,7 @@ def tune(problem: Problem, candidates: list[Correlation]) -> Hyperparameters:
         )
 
     def cost(unknowns: Array, index: Array) -> tuple[Array, Array]:
-        return (_cost(unknowns, with_candidate(frozen, index)),) * 2
+        return _cost(unknowns, with_candidate(frozen, index)), jnp.zeros(())
 
     # Each candidate starts where the rougher one ended: a rough kernel has fewer false modes.
     starts = jnp.zeros((count, problem.samples.x.shape[1] + 1))
