@@ -3,6 +3,7 @@
 import functools
 import json
 import math
+import os
 
 import numpy as np
 import pytest
@@ -52,6 +53,14 @@ def test_it_ends_on_a_real_run_at_the_minimum(result):
     assert result.model.sizes == tuple(np.bincount(history.fidelity)[::-1])
     np.testing.assert_array_equal(np.sort(result.model.y), np.sort(history.y))
     np.testing.assert_allclose(result.model(result.x), result.y, atol=1e-6)
+
+
+@pytest.mark.usefixtures("result")
+def test_a_converged_search_explores_the_cheap_level():
+    history = optimize([lambda x: (x - 0.3) ** 2] * 2, initial=[6, 2]).history
+    explored = np.sort([0, *history.x[history.fidelity == 0], 1])
+    assert np.diff(explored).max() < 0.1
+    assert (history.fidelity == 0).sum() == 32
 
 
 @pytest.mark.usefixtures("result")
@@ -131,6 +140,18 @@ def test_a_crash_leaves_every_finished_run_on_disk_and_in_the_error(tmp_path):
         caught.value.history.y
     )
     assert caught.value.history.fidelity.tolist() == [0] * 6 + [1]
+
+
+def test_the_checkpoint_stays_put_when_a_simulation_changes_directory(tmp_path, monkeypatch):
+    def in_its_own_folder(x):
+        os.chdir(tmp_path / "case")
+        return low(x)
+
+    (tmp_path / "case").mkdir()
+    monkeypatch.chdir(tmp_path)
+    stop = Stopping(1, KeyboardInterrupt)
+    optimize([in_its_own_folder, stop], checkpoint="runs.json", initial=[3, 1])
+    assert len(json.loads((tmp_path / "runs.json").read_text())["runs"]) == 3
 
 
 def test_a_file_that_is_not_this_problems_checkpoint_is_left_alone(tmp_path):

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import math
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -86,7 +85,7 @@ class History(Sequence[Run]):
 class Checkpoint(NamedTuple):
     """A JSON file that holds a history, and the problem to which it belongs."""
 
-    path: str | os.PathLike[str]
+    path: Path
     domain: Domain
     levels: int
 
@@ -98,10 +97,10 @@ class Checkpoint(NamedTuple):
 
     def read(self) -> History:
         """The runs so far; none if there is no file yet."""
-        if not Path(self.path).exists():
+        if not self.path.exists():
             return History()
         try:
-            content = json.loads(Path(self.path).read_bytes())
+            content = json.loads(self.path.read_bytes())
             if (content["format"], content["version"]) != (_FORMAT, _VERSION):
                 raise ValueError(f"it is a {content['format']} of version {content['version']}")
             problem = content["problem"]

@@ -5,6 +5,7 @@ import logging
 import math
 import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -25,7 +26,9 @@ from .runs import padded_rows
 
 Simulation = Callable[[Any], Any]
 
-_BAR = "{percentage:3.0f}%|{bar}| spent {n:.4g} of {total:.4g} [{elapsed}{postfix}]"
+_progress_bar = functools.partial(
+    tqdm, bar_format="{percentage:3.0f}%|{bar}| spent {n:.4g} of {total:.4g} [{elapsed}{postfix}]"
+)
 _logger = logging.getLogger("jaxsurr")
 
 
@@ -83,7 +86,10 @@ def optimize(
     read_functions(objective, constraints)
     learner = Learner(structure, domain, len(costs), key)
     planner = Planner(learner, domain, costs, budget, initial, key)
-    file = None if checkpoint is None else Checkpoint(checkpoint, domain, len(costs))
+    # The path is made absolute because simulations often change the working directory.
+    file = (
+        None if checkpoint is None else Checkpoint(Path(checkpoint).resolve(), domain, len(costs))
+    )
     history = file.read() if file else History()
     top, interrupted = len(costs) - 1, False
 
@@ -98,9 +104,7 @@ def optimize(
     try:
         if file:
             file.write(history)  # a bad path must fail before a run is paid for
-        with tqdm(
-            total=budget, initial=history.spent, disable=not progress, bar_format=_BAR
-        ) as bar:
+        with _progress_bar(total=budget, initial=history.spent, disable=not progress) as bar:
             while planned := planner.next_run(history, criteria_for(history.output_shape)):
                 x, level = planned
                 run = _make_run(simulations[level], x, level, costs[level])

@@ -1,6 +1,7 @@
 """Which simulation to run next, and at which fidelity."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -33,6 +34,12 @@ class Suggestion(NamedTuple):
     """One row a run, also if there is only one."""
     fidelity: Int[np.ndarray, " n"]
     """Each run's level, from 0 = cheapest."""
+
+
+class Choice(NamedTuple):
+    x: Float[np.ndarray, "..."]
+    level: int
+    worth_per_cost: float
 
 
 def suggest(
@@ -77,14 +84,14 @@ def suggest(
         model = _as_if_run(model, x, model.num_levels - 1 - depth)
     runs = [best_run(rate, model, costs, failures, key)]
     while len(runs) < n:
-        model = _as_if_run(model, *runs[-1])
+        model = _as_if_run(model, runs[-1].x, runs[-1].level)
         runs.append(best_run(rate, model, costs, failures, key))
-    return Suggestion(*map(np.array, zip(*runs, strict=True)))
+    return Suggestion(np.array([run.x for run in runs]), np.array([run.level for run in runs]))
 
 
 def best_run(
     rate: Rating, model: AbstractModel, costs: np.ndarray, failures: Failures, key: Any
-) -> tuple[Float[np.ndarray, "..."], int]:
+) -> Choice:
     """The point and level of most worth for the cost. A level of infinite cost is ruled out."""
     # Every new run changes the candidates, so that what one search misses the next can find.
     rng = generator(key, *model.sizes, int((failures.depths >= 0).sum()))
@@ -97,7 +104,8 @@ def best_run(
             "`fit` a wider `lb` and `ub`), or the objective or a constraint is NaN everywhere."
         )
     domain = jax.device_get(Domain.of(model))
-    return domain.points(candidates[index]), model.num_levels - 1 - int(depth)
+    level = model.num_levels - 1 - int(depth)
+    return Choice(domain.points(candidates[index]), level, math.exp(log_rates[depth, index]))
 
 
 def read_costs(costs: Any, levels: int) -> Float[np.ndarray, " levels"]:

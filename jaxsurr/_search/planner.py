@@ -15,12 +15,17 @@ from .domain import Domain
 from .history import History
 from .learner import Learner
 from .minimum import locate_minimum
-from .next_run import best_run
+from .next_run import Choice, best_run
 from .promise import rate_for_minimum
 from .runs import LEAST_GAP, Failures
 
 MAX_CHEAP_RUNS = 512
 """At each cheaper level. Past this, a fit takes longer than such runs are likely to."""
+
+_NEGLIGIBLE = 1e-3
+"""The worth of a high-fidelity run, as a share of the objective's standard deviation."""
+
+_FILLING_RUNS_AN_INPUT = 32
 
 
 class Planner:
@@ -35,7 +40,8 @@ class Planner:
     ):
         self._learner, self._domain, self._key = learner, domain, key
         self._costs, self._budget, self._top = costs, budget, len(costs) - 1
-        if (domain.lb == domain.ub).all():
+        self._varying = int(np.sum(domain.lb < domain.ub))
+        if not self._varying:
             raise ValueError("`lb` equals `ub`, so there is nothing to choose.")
         self._initial = self._default_sizes() if initial is None else read_sizes("initial", initial)
         if len(self._initial) != len(costs):
@@ -52,21 +58,44 @@ class Planner:
                 return self._design_point(int(tries[level])), level
         if criteria is None or not history.succeeded_at(self._top).any():
             return self._design_point(int(tries[-1])), self._top
-
-        model, levels = self._learner.learn(history), self._learner.levels
         allowed = affordable & np.append(tries[:-1] < MAX_CHEAP_RUNS, True)
-        costs = np.where(allowed, self._costs, np.inf)[levels]
+        return self._guided_run(history, criteria, tries, allowed)
+
+    def _guided_run(
+        self, history: History, criteria: Criteria, tries: np.ndarray, allowed: np.ndarray
+    ) -> tuple[Any, int]:
+        model, levels = self._learner.learn(history), self._learner.levels
         rate = functools.partial(rate_for_minimum, criteria)
-        x, index = best_run(rate, model, costs, self._failures(history, levels), self._key)
+
+        def choose(allowed: np.ndarray) -> Choice:
+            costs = np.where(allowed, self._costs, np.inf)[levels]
+            choice = best_run(rate, model, costs, self._failures(history, levels), self._key)
+            return choice._replace(level=levels[choice.level])
+
+        x, level, worth_per_cost = choose(allowed)
+        if len(levels) == 1:
+            return x, level
+        # The model thinks that it is done. It can be wrong only where it has not looked, and
+        # looking is cheap.
+        if worth_per_cost * self._costs[-1] < _NEGLIGIBLE:
+            if allowed[levels[0]] and self._may_explore(history, levels[0]):
+                return self._design_point(int(tries[levels[0]])), levels[0]
+            x, level, _ = choose(np.arange(len(tries)) == self._top)
         # Until the levels have been compared, doubt is large everywhere and says little about
         # where to go. So the first choice at the top tests what the cheap levels predict.
-        if 0 < index == len(levels) - 1 and tries[-1] == self._initial[-1]:
+        if level == self._top and tries[-1] == self._initial[-1]:
             x = self._untried_minimum(model, criteria, history, otherwise=x)
-        return x, levels[index]
+        return x, level
+
+    def _may_explore(self, history: History, level: int) -> bool:
+        """Up to the cost of one high-fidelity run between two of them, until the box is filled."""
+        latest = np.flatnonzero(history.fidelity == self._top)[-1]
+        unfilled = np.sum(history.fidelity == level) < _FILLING_RUNS_AN_INPUT * self._varying
+        return bool(unfilled and history.cost[latest + 1 :].sum() < self._costs[-1])
 
     def _default_sizes(self) -> list[int]:
         """Enough cheap runs to see a shape. The suggestions buy more if they are worth it."""
-        varying, (*cheap, top) = int(np.sum(self._domain.ub > self._domain.lb)), self._costs
+        varying, (*cheap, top) = self._varying, self._costs
         if not cheap:
             return [varying + 1]
         share = min(top * (varying + 1), self._budget) / 5 / len(cheap)
