@@ -1,6 +1,7 @@
 """The cheapest level: a warped Gaussian process."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -13,7 +14,7 @@ from ..._numerics.elementary import nan_unless
 from ..._numerics.linalg import dot
 from ..._numerics.tiles import in_tiles_of_width
 from .cheapest_prior import CheapestPrior, tune_cheapest
-from .gaussian import System, influences, jitter, rounding_growth, whiten
+from .gaussian import System, influences, isolated, jitter, rounding_growth, whiten
 from .level import AbstractLevel, View
 from .observations import Noise, Observations, Units, choose_units, observe
 
@@ -64,14 +65,15 @@ class CheapestLevel(AbstractLevel):
 
 
 def _system(prior: CheapestPrior, observed: Observations) -> System:
-    # Shielded from its surroundings, this compiles to the same bits in a fit and in a load.
-    prior, observed = jax.lax.optimization_barrier((prior, observed))
     points, present = observed.points, observed.present
-    covariance = in_tiles_of_width(
-        lambda tile: prior.kernel(tile, points), points, points.size // 8
-    )
-    rounding = jitter(prior.kernel.variance, present)
-    return whiten(covariance, observed.noise_by_row(prior.nugget), rounding, present)
+
+    def system() -> System:
+        rows = functools.partial(prior.kernel, b=points)
+        covariance = in_tiles_of_width(rows, points, max(points.size // 8, 1))
+        rounding = jitter(prior.kernel.variance, present)
+        return whiten(covariance, observed.noise_by_row(prior.nugget), rounding, present)
+
+    return isolated(system, present)
 
 
 def _condition(units: Units, prior: CheapestPrior, merged: Samples) -> CheapestLevel:

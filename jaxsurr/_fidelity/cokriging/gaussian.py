@@ -5,7 +5,8 @@ part of the kernel, every member of an ensemble has its own matrix, and the leve
 inverse factor.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,19 @@ from jaxtyping import Array, Bool, Float
 from ..._numerics.elementary import epsilon
 from ..._numerics.likelihood import masked, whitener_of
 from ..._numerics.linalg import dot, refined_solve
+
+Result = TypeVar("Result")
+
+
+def isolated(function: Callable[[], Result], present: Bool[Array, " n"]) -> Result:
+    """`function()`, with the same bits in a fit as in a load.
+
+    The compiler fuses nothing across a branch, as it does across an optimisation barrier on
+    JAX 0.10. The other branch is taken only by a level with no samples, whose fit has failed.
+    """
+    compiled = jax.jit(function)  # so that it is traced once
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(compiled))
+    return lax.cond(present.any(), compiled, lambda: blank)
 
 
 def jitter(magnitudes: Float[Array, "*rows"], present: Bool[Array, " n"]) -> Float[Array, "*rows"]:

@@ -12,11 +12,11 @@ from ..._data.samples import Samples
 from ..._models.kriging.surrogate import tolerated_misfit
 from ..._numerics.elementary import nan_unless, nonzero
 from ..._numerics.linalg import dot
-from .gaussian import System, influences, rounding_growth, whiten
+from .gaussian import System, influences, isolated, rounding_growth, whiten
 from .level import AbstractLevel, View
 from .observations import Noise, Observations, Units, choose_units, observe
 from .relation import Relation
-from .upper_prior import LevelData, UpperPrior, tune_upper, weigh
+from .upper_prior import UpperPrior, tune_upper, weigh
 
 
 class _Detail(NamedTuple):
@@ -113,32 +113,35 @@ class UpperLevel(AbstractLevel):
     def restored(self) -> Self:
         below = self.below.restored()
         sites = _sites(below, self.observed)
-        systems = _systems(self.prior, weigh(self.prior.reading, below, sites, self.observed))
+        systems = _systems(self.prior, below, sites, self.observed)
         return dataclasses.replace(self, below=below, whiteners=systems.whitener, sites=sites)
 
 
 def _sites(below: AbstractLevel, observed: Observations) -> View:
-    # Shielded from its surroundings, this compiles to the same bits in a fit and in a load.
-    below, points = lax.optimization_barrier((below, observed.points))
-    return lax.optimization_barrier(below.view(points))
+    return isolated(lambda: below.view(observed.points), observed.present)
 
 
-def _systems(prior: UpperPrior, data: LevelData) -> System:
-    observed = data.observed
+def _systems(
+    prior: UpperPrior, below: AbstractLevel, sites: View, observed: Observations
+) -> System:
+    def systems() -> System:
+        data = weigh(prior.reading, below, sites, observed)
 
-    def system(relation: Relation) -> System:
-        covariance, rounding = data.covariance(relation)
-        noises = observed.noise_by_row(relation.variance_of("noise"))
-        return whiten(covariance, noises, rounding, observed.present)
+        def system(relation: Relation) -> System:
+            covariance, rounding = data.covariance(relation)
+            noises = observed.noise_by_row(relation.variance_of("noise"))
+            return whiten(covariance, noises, rounding, observed.present)
 
-    return lax.map(system, prior.relations)
+        return lax.map(system, prior.relations)
+
+    return isolated(systems, observed.present)
 
 
 def _condition(
     units: Units, prior: UpperPrior, below: AbstractLevel, sites: View, merged: Samples
 ) -> UpperLevel:
     data = weigh(prior.reading, below, sites, observe(merged, units))
-    systems, residuals = _systems(prior, data), data.residuals(prior.reading)
+    systems, residuals = _systems(prior, below, sites, data.observed), data.residuals(prior.reading)
     coefficients, misfits = jax.vmap(System.solve, (0, None))(systems, residuals)
     # Should rounding leave a member's matrix without a factor, the others take its place.
     weights = jnp.where(systems.whitener.any((1, 2)), prior.weights, 0)
