@@ -20,9 +20,10 @@ def read(path):
     try:
         # pandas only warns when rows are longer than the header, and drops what is left over.
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            return pd.read_csv(path, index_col=False).dropna(how="all").rename(columns=str.strip)
+            frame = pd.read_csv(path, index_col=False).rename(columns=str.strip)
     except (OSError, ValueError, pd.errors.ParserWarning) as error:
         sys.exit(f"Cannot read {path}: {str(error).strip()}\n{FORM}")
+    return frame.dropna(how="all").dropna(how="all", axis="columns")
 
 
 def compare(low, high, outputs):
@@ -35,8 +36,9 @@ def compare(low, high, outputs):
         )
     held_out = np.random.default_rng(0).permutation(len(high)) < max(1, len(high) // 4)
     train, test = high[~held_out], high[held_out]
-    if high.isna().any(axis=None):
-        raise ValueError(f"Expensive rows have empty cells:\n{high[high.isna().any(axis=1)]}")
+    # `fit` checks its own rows, but never sees the held-out ones.
+    if (faulty := (high.isna() | high.isin([np.inf, -np.inf])).any(axis="columns")).any():
+        raise ValueError(f"Expensive rows have empty or infinite cells:\n{high[faulty]}")
     levels = {"low": (low[inputs], low[outputs])}
 
     errors = {}

@@ -109,9 +109,9 @@ def test_derivatives_with_respect_to_the_query(name):
 
     smooth = slice(len(QUERIES) if name in HAVE_CUSPS else None)
     assert_close((slopes @ along)[smooth], central_difference(model, both, along)[smooth], 1e-5)
-    # The third derivative jumps at a sample, so cancel the difference's first-order error.
-    fine, coarse = (central_difference(gradient, both, along, step) for step in (5e-8, 1e-7))
-    assert_close((hessians @ along)[smooth], (2 * fine - coarse)[smooth], 1e-3)
+    # The third derivative jumps at a sample, so extrapolate the differences to a step of 0.
+    one, two, four = (central_difference(gradient, both, along, 1e-7 * n) for n in (1, 2, 4))
+    assert_close((hessians @ along)[smooth], ((8 * one - 6 * two + four) / 3)[smooth], 1e-3)
 
 
 @every_structure

@@ -22,7 +22,7 @@ EXPECTED_OUTPUT = {
     "batch_evaluation": r"surrogate: (0\.73)\d.*truth: +\1",
     "minimise_with_optax": r"minimum at \(0\.30, -0\.40\)",
     "many_surrogates": r"1000 models; largest error 0\.00",
-    "constrained_design": r"\d",
+    "constrained_design": r"lift 0\.90.*drag 9[45]\.\d+; the least possible is 94\.94",
 }
 
 
@@ -79,8 +79,9 @@ def plain(frame, **options):
         lambda frame: "\ufeff" + plain(frame, lineterminator="\r\n"),
         lambda frame: plain(frame).replace("\n", "\n\n,,\n", 3),
         lambda frame: plain(frame).replace(",", ", "),
+        lambda frame: plain(frame).replace("\n", ",\n"),
     ],
-    ids=["reordered", "windows", "empty rows", "spaces"],
+    ids=["reordered", "windows", "empty rows", "spaces", "trailing commas"],
 )
 def test_csv_example_reads_the_same_data(fit_csv, save):
     clean = fit_csv(plain)

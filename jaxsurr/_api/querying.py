@@ -13,7 +13,7 @@ from .._data.settings import require_integer
 from .._limits import MAX_DENSE_SAMPLES, MAX_VALUES, require_at_most
 from .._numerics.elementary import epsilon, nonzero, root
 from .._numerics.linalg import cholesky, dot
-from .._numerics.tiles import tiled
+from .._numerics.pointwise import tiled
 from .answers import answer_queries
 from .model import AbstractModel, evaluate, require_model
 

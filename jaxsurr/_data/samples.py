@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from .._numerics.repeats import average_repeats, first_repeats
-from .._numerics.scaling import inverse_ranges, rescale
+from .._numerics.scaling import count_varying, inverse_ranges, rescale
 
 
 class Samples(eqx.Module):
@@ -36,8 +36,7 @@ class Samples(eqx.Module):
 
     @property
     def varying_inputs(self) -> Float[Array, ""]:
-        """How many inputs are not constant, or 1 if all are."""
-        return jnp.maximum((self.inverse_ranges > 0).sum(), 1).astype(self.x.dtype)
+        return count_varying(self.inverse_ranges)
 
     @property
     def unit_x(self) -> Float[Array, "n d"]:

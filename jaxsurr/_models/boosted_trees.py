@@ -17,8 +17,9 @@ from .._data.samples import Samples
 from .._data.settings import require_integer, require_positive
 from .._limits import MAX_VALUES, require_at_most
 from .._numerics.elementary import nonzero
+from .._numerics.pointwise import accelerated
 from .._numerics.scaling import standardise
-from .._numerics.tiles import LARGE_TILE, accelerated, in_tiles
+from .._numerics.tiles import LARGE_TILE, in_tiles
 from .per_output import PerOutput, map_outputs
 
 _SELECTED_LEVELS = 6

@@ -49,6 +49,12 @@ def allowed_misfit(samples: Samples) -> Float[Array, " k"]:
     return samples.spread * (1e-6 if samples.y.dtype == jnp.float64 else FLOAT32_TOLERANCE)
 
 
+def tolerated_misfit(samples: Samples) -> Float[Array, " k"]:
+    """The same for a scale of our choosing, with which only noise between crowded samples can
+    cause a miss. An error would then leave the user worse off than a slight miss does."""
+    return allowed_misfit(samples) * (100 if samples.y.dtype == jnp.float64 else 1)
+
+
 class Interpolation(NamedTuple):
     expansion: Expansion
     system: KernelSystem
@@ -144,12 +150,3 @@ def interpolate_iteratively(
     )
     coefficients = nan_unless((jnp.abs(residuals).max(0) <= allowed)[None], coefficients)
     return frame.expansion(coefficients, frame.basis.monomial_coefficients(amounts))
-
-
-def per_row(
-    samples: Samples, merged: Samples, residuals: Float[Array, "n k"], variances: Float[Array, " n"]
-) -> tuple[Float[Array, "n k"], Float[Array, " n"]]:
-    """Spreads the merged samples' held-out results over the rows; NaN where there are none."""
-    first = samples.first_repeats()
-    residuals = residuals[first] + samples.y - merged.y[first]
-    return jnp.where(variances[first, None] > 0, residuals, jnp.nan), variances[first]

@@ -12,8 +12,8 @@ from .._data.settings import optional_numbers, per_column, require_positive, sta
 from .._numerics.elementary import nonzero, power, smallest
 from .._numerics.kernels import pairwise_offsets, squared_norm
 from .._numerics.linalg import dot
+from .._numerics.pointwise import tiled
 from .._numerics.scaling import rescale
-from .._numerics.tiles import tiled
 
 
 class InverseDistanceSurrogate(AbstractSurrogate):

@@ -13,7 +13,15 @@ from .._base import AbstractStructure, AbstractSurrogate
 from .._data.samples import Samples
 from .._data.settings import per_column, require_positive
 from .._numerics.kernels import AbstractKernel
-from .expansion import Expansion, Interpolation, allowed_misfit, convert_scale, interpolate, per_row
+from .expansion import (
+    Expansion,
+    Interpolation,
+    allowed_misfit,
+    convert_scale,
+    interpolate,
+    tolerated_misfit,
+)
+from .held_out import held_out_rows
 from .per_output import PerOutput, map_outputs
 
 _MAX_NARROWINGS = 32
@@ -70,10 +78,8 @@ class AbstractKernelStructure(AbstractStructure):
         return interpolate(merged, self.kernel(len(rates)), rates, self.degree, self.smoothing())
 
     def expand(self, merged: Samples, rates: Float[Array, " d"]) -> Expansion:
-        # With a scale of our choosing, only noise between crowded samples can cause a misfit,
-        # and an error would leave the user worse off than a slight one.
-        lenience = 100 if self.scale is None and rates.dtype == jnp.float64 else 1
-        return self._interpolate(merged, rates).checked(lenience * allowed_misfit(merged))
+        allowed = tolerated_misfit if self.scale is None else allowed_misfit
+        return self._interpolate(merged, rates).checked(allowed(merged))
 
     def _searched_rates(self, merged: Samples) -> Float[Array, " d"]:
         """Narrows the kernel step by step, for the least leave-one-out error that is solvable."""
@@ -120,8 +126,8 @@ class AbstractKernelStructure(AbstractStructure):
         self, fitted: Any, samples: Samples
     ) -> tuple[Float[Array, "n k"], None] | None:
         def residuals(member: Expansion, samples: Samples) -> Array:
-            merged = samples.merged()
-            return per_row(samples, merged, *self._interpolate(merged, member.rates).held_out())[0]
+            held_out = self._interpolate(samples.merged(), member.rates).held_out()
+            return held_out_rows(samples, *held_out)[0]
 
         if self._searches:
             return map_outputs(residuals, fitted, samples)[:, :, 0].T, None

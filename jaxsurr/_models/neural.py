@@ -14,8 +14,8 @@ from .._base import AbstractStructure, AbstractSurrogate
 from .._data.samples import Samples
 from .._data.settings import require_integer
 from .._numerics.linalg import dot, solve_definite
+from .._numerics.pointwise import tiled
 from .._numerics.scaling import standardise, weighted_mean
-from .._numerics.tiles import tiled
 
 _WIDTH = 32
 _LEARNING_RATE = 0.02

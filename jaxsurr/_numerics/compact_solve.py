@@ -14,7 +14,7 @@ from .kernel_sum import Terms, kernel_sum
 from .kernels import AbstractKernel
 from .linalg import Operator, cholesky, dot, solve_factored
 from .neighbours import earlier_neighbours, indices, kd_tree, on_host
-from .tiles import in_tiles
+from .tiles import divide_up, in_tiles
 
 _BLOCK = 256
 _CONDITIONING_NEIGHBOURS = 40
@@ -23,7 +23,7 @@ _CONDITIONING_NEIGHBOURS = 40
 def _arrange(centres: Float[Array, "n d"], present: Bool[Array, " n"]) -> tuple[Array, Array]:
     """Blocks of nearby rows, and each row's neighbours in a random order. `n` marks no row."""
     count = len(centres)
-    blocks = -(-count // _BLOCK)
+    blocks = divide_up(count, _BLOCK)
 
     def search(points: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         order = np.full(blocks * _BLOCK, count)

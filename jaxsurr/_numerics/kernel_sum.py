@@ -10,7 +10,8 @@ from jaxtyping import Array, Float
 
 from .kernels import AbstractKernel
 from .linalg import dot
-from .tiles import LARGE_TILE, accelerated, in_tiles, in_tiles_of_width
+from .pointwise import accelerated
+from .tiles import LARGE_TILE, in_tiles, in_tiles_of_width
 
 
 class Terms(NamedTuple):

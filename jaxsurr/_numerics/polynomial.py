@@ -13,8 +13,8 @@ from jaxtyping import Array, Bool, Float
 from .._limits import MAX_POLYNOMIAL_TERMS, MAX_VALUES, require_at_most
 from .elementary import epsilon
 from .linalg import dot, frozen_eigh, solve_definite
+from .pointwise import tiled
 from .scaling import rescale, weighted_mean
-from .tiles import tiled
 
 RANK_CUT = 1e-3
 """With the inputs scaled to a range of 2, samples must spread further than this along a direction

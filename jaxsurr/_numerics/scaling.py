@@ -23,6 +23,11 @@ def inverse_ranges(lower: Float[Array, " d"], upper: Float[Array, " d"]) -> Floa
     return jnp.where(varies, 1 / jnp.where(varies, upper - lower, 1), 0)
 
 
+def count_varying(inverse_ranges: Float[Array, " d"]) -> Float[Array, ""]:
+    """How many inputs are not constant, or 1 if all are."""
+    return jnp.maximum((inverse_ranges > 0).sum(), 1).astype(inverse_ranges.dtype)
+
+
 def rescale(
     x: Float[Array, "*batch d"], origin: Float[Array, " d"], rates: Float[Array, " d"]
 ) -> Float[Array, "*batch d"]:

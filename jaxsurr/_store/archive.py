@@ -180,7 +180,7 @@ def _restored(surrogate: Any) -> Any:
 @jax.jit
 def _probe(state: State) -> jax.Array:
     """A few predictions, by which to recognise the user's own code."""
-    return state.surrogate.evaluate_batch(jnp.linspace(*state.box, 5)[1:-1])
+    return state.surrogate.evaluate_batch(jnp.linspace(state.box[0], state.box[1], 5)[1:-1])
 
 
 def _by_name(state: State) -> dict[str, Any]:

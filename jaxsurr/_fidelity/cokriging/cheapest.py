@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..._data.samples import Samples
-from ..._models.kriging.surrogate import tolerated_misfit
+from ..._models.expansion import tolerated_misfit
 from ..._numerics.elementary import nan_unless
 from ..._numerics.linalg import dot
 from ..._numerics.tiles import in_tiles_of_width

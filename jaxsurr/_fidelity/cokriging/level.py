@@ -11,7 +11,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..._base import AbstractSurrogate
-from ..._numerics.tiles import BatchFunction, accelerated, in_tiles_of_width
+from ..._numerics.pointwise import BatchFunction, accelerated
+from ..._numerics.tiles import in_tiles_of_width
 from .observations import Units
 
 

@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from ..._data.samples import Samples
 from ..._numerics.elementary import nonzero
-from ..._numerics.scaling import rescale, standardise
+from ..._numerics.scaling import count_varying, rescale, standardise
 
 _FADING = 0.3
 """By this factor each further sample weakens a guess at the output's deviation."""
@@ -28,8 +28,7 @@ class Units(NamedTuple):
 
     @property
     def varying(self) -> Float[Array, ""]:
-        """How many inputs are not constant, or 1 if all are."""
-        return jnp.maximum((self.rates > 0).sum(), 1).astype(self.rates.dtype)
+        return count_varying(self.rates)
 
 
 def choose_units(merged: Samples, likely_scale: Float[Array, ""]) -> Units:

@@ -13,8 +13,8 @@ from ..._data.arrays import is_traced, to_numbers
 from ..._data.samples import Samples
 from ..._data.settings import per_column, require_one_of, require_positive
 from ..._limits import MAX_DENSE_SAMPLES, MAX_VALUES, require_at_most
+from ..._models.held_out import held_out_rows
 from ..._models.kriging.structure import KrigingStructure
-from ..._models.kriging.surrogate import held_out_rows
 from ..._models.per_output import PerOutput, map_outputs
 from ..levels import high_rows, require_consistent, require_split
 from .cheapest import fit_cheapest, refit_cheapest

@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ..._data.samples import Samples
-from ..._models.kriging.surrogate import tolerated_misfit
+from ..._models.expansion import tolerated_misfit
 from ..._numerics.elementary import nan_unless, nonzero
 from ..._numerics.linalg import dot
 from .gaussian import System, influences, isolated, rounding_growth, whiten

@@ -20,10 +20,11 @@ from ..._data.settings import (
 )
 from ..._limits import require_dense
 from ..._numerics.elementary import nonzero
-from ..expansion import allowed_misfit, interpolate
+from ..expansion import allowed_misfit, interpolate, tolerated_misfit
+from ..held_out import held_out_rows
 from ..per_output import PerOutput, map_outputs
 from .correlations import SHAPES, Correlation, Matern, PowerExponential
-from .surrogate import KrigingSurrogate, condition, held_out_rows, tolerated_misfit
+from .surrogate import KrigingSurrogate, condition
 from .tuning import Hyperparameters, Problem, count_distinct, tune
 
 

@@ -13,7 +13,7 @@ from ..._numerics.elementary import nonzero
 from ..._numerics.kernel_solve import factorise
 from ..._numerics.linalg import dot, solve_lower
 from ..._numerics.polynomial import determined_basis
-from ..expansion import Expansion, allowed_misfit, interpolate, per_row
+from ..expansion import Expansion, interpolate
 from .tuning import Hyperparameters
 
 
@@ -104,11 +104,6 @@ def _equal_shares(weights: Float[Array, " n"]) -> Float[Array, " n"]:
     return present / present.sum()
 
 
-def tolerated_misfit(samples: Samples) -> Float[Array, " k"]:
-    """Tuning aims at `allowed_misfit`, but a model with fitted scales fails only past this."""
-    return allowed_misfit(samples) * (100 if samples.y.dtype == jnp.float64 else 1)
-
-
 def condition(
     merged: Samples,
     tuned: Hyperparameters,
@@ -129,17 +124,3 @@ def condition(
     return KrigingSurrogate(
         mean, merged.weights, tuned.nugget, process_variance, with_average, fitted.system.factor
     )
-
-
-def held_out_rows(
-    samples: Samples,
-    residuals: Float[Array, "n k"],
-    variances: Float[Array, " n"],
-    noise: Float[Array, ""],
-) -> tuple[Float[Array, "n k"], Float[Array, " n"]]:
-    """Each row's leave-one-out residual and variance, from those of the merged samples."""
-    merged = samples.merged()
-    residuals, variances = per_row(samples, merged, residuals, variances)
-    # Those variances are of each group's mean; one row has its own noise instead.
-    group_noise = noise / nonzero(merged.weights[samples.first_repeats()])
-    return residuals, variances + noise / nonzero(samples.weights) - group_noise

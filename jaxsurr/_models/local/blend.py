@@ -9,8 +9,9 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from ..._base import AbstractSurrogate
+from ..._numerics.pointwise import accelerated, with_jacobian
 from ..._numerics.scaling import rescale
-from ..._numerics.tiles import LARGE_TILE, accelerated, in_tiles, with_jacobian
+from ..._numerics.tiles import LARGE_TILE, divide_up, in_tiles
 from .cells import squared_distances
 from .partition import Tree
 
@@ -105,7 +106,7 @@ def _over_near_patches(term: Callable, model: LocalSurrogate, points: Float[Arra
             -1, _CHUNK
         )
         return lax.fori_loop(
-            0, -(-searching.sum() // _CHUNK), lambda i, c: advance(rows[i], *c), carry
+            0, divide_up(searching.sum(), _CHUNK), lambda i, c: advance(rows[i], *c), carry
         )
 
     shapes = jax.eval_shape(jax.vmap(term, (None, None, 0)), model, 0, points)

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from ..._numerics.neighbours import kd_tree
+from ..._numerics.tiles import divide_up
 
 FAR = 1e30
 """Where an outer cell ends: finite, since a model's arrays must be."""
@@ -68,13 +69,15 @@ def divide(points: Float[np.ndarray, "n d"], count: int, size: int) -> Cell:
 
     # Half of the cuts share out the samples. That leaves slivers beside a cluster, whose nearest
     # samples all lie at one end, so the rest halve the cells that are longest for their reach.
-    leaves, tree = _share_out(root, points, -(-count // 2)), kd_tree(points)
+    leaves, tree = _share_out(root, points, divide_up(count, 2)), kd_tree(points)
     _gather(leaves, tree, size)
     for rounds_left in range(_REFINEMENTS, 0, -1):
         boxes = np.array([leaf.box for leaf in leaves]).clip(tree.mins, tree.maxes)
         sides = boxes[:, 1] - boxes[:, 0]
         ease = np.array([leaf.reach for leaf in leaves]) / np.linalg.norm(sides, axis=1)
-        worst = np.argsort(ease.round(7), kind="stable")[: -((len(leaves) - count) // rounds_left)]
+        worst = np.argsort(ease.round(7), kind="stable")[
+            : divide_up(count - len(leaves), rounds_left)
+        ]
         axes = _first_greatest(sides)
         new = [half for i in worst for half in leaves[i].cut(axes[i], *boxes[i, :, axes[i]])]
         _gather(new, tree, size)

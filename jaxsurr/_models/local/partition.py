@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from ..._numerics.neighbours import indices, on_host
+from ..._numerics.tiles import divide_up
 from .cells import FAR, Cell, divide
 
 BLEND = 0.6
@@ -44,7 +45,7 @@ def partition(points: Float[Array, "n d"], present: Bool[Array, " n"], size: int
     size = min(size, count)
 
     def cells_for(samples: int) -> int:
-        return 1 if samples <= size else -(-_CELLS_PER_PATCH * samples // size)
+        return 1 if samples <= size else divide_up(_CELLS_PER_PATCH * samples, size)
 
     patches = cells_for(count)
     nodes = 2 * patches - 1
