@@ -2,7 +2,6 @@
 
 import functools
 import json
-import math
 import os
 
 import numpy as np
@@ -67,7 +66,7 @@ def test_a_converged_search_explores_the_cheap_level():
 @pytest.mark.parametrize("budget", [1, 1.12, 2.9, 4.55])
 def test_it_spends_up_to_the_budget_and_no_more(budget):
     history = optimize([low, high], budget=budget).history
-    assert budget - 1 < math.fsum([0.05, 1][run.fidelity] for run in history) <= budget
+    assert budget - 1 < sum([5, 100][run.fidelity] for run in history) / 100 <= budget
     assert history[-1].fidelity == 1
 
 
@@ -113,6 +112,22 @@ def test_with_no_success_the_error_gives_the_cause_and_the_runs():
     with pytest.raises(RuntimeError, match="ZeroDivisionError") as caught:
         optimize([low, lambda x: 1 / 0], budget=4)
     assert caught.value.history.failed.sum() == 3
+
+
+def test_rounding_costs_no_run():
+    with pytest.raises(RuntimeError) as caught:
+        optimize(lambda x: np.nan, costs=[0.1], budget=0.3)
+    assert (len(caught.value.history), caught.value.history.spent) == (3, 0.3)
+
+
+def test_a_given_structure_also_carries_on_without_a_failed_level():
+    result = optimize(
+        [lambda x: None, low, high],
+        costs=[0.01, 0.05, 1],
+        budget=2,
+        structure=js.CoKrigingStructure(),
+    )
+    assert result.model.num_levels == 2
 
 
 def test_ctrl_c_returns_the_runs_so_far_and_the_checkpoint_resumes(result, tmp_path):

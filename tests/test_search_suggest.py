@@ -108,10 +108,10 @@ def test_a_batch_repeats_no_run_and_equals_asking_with_pending(model, goal):
 
 def test_a_failure_keeps_runs_of_its_own_level_at_a_distance(model):
     failed = js.suggest(model, [1, 1])
-    for avoid in failed, failed.x, (failed.x, "high"):
+    for avoid in failed, failed.x, (failed.x, "high"), (float(failed.x[0]), 1):
         run = js.suggest(model, [1, 1], avoid=avoid)
         assert abs(run.x[0] - failed.x[0]) > 0.05
-    other_level = js.suggest(model, [1, 1], avoid=(failed.x, "low"))
+    other_level = js.suggest(model, [1, 1], avoid=(float(failed.x[0]), 0))
     np.testing.assert_allclose(other_level.x, failed.x, atol=1e-3)
 
 

@@ -19,10 +19,10 @@ def rate_for_accuracy(
 ) -> tuple[Float[np.ndarray, "m d"], Float[np.ndarray, "levels m"]]:
     """Candidates in the unit cube, and the log worth of each at each depth."""
     candidates, targets = (sobol(n, model.layout.inputs, rng) for n in (_CANDIDATES, _TARGETS))
-    unit = np.asarray(_output_spreads(model, targets))
+    spreads = np.asarray(_output_spreads(model, targets))
 
     def log_worth(depth: int) -> Float[np.ndarray, " m"]:
-        removed = np.square(np.asarray(responses(model, depth, candidates, targets)) / unit)
+        removed = np.square(np.asarray(responses(model, depth, candidates, targets)) / spreads)
         worth = np.log(removed.mean(axis=(1, 2)) + np.finfo(removed.dtype).tiny)
         return worth + np.asarray(usable_runs(model, failures, depth, candidates))
 

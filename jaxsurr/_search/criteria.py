@@ -120,11 +120,11 @@ def is_feasible(values: Float[Array, "... c"]) -> Bool[Array, "..."]:
 
 
 def ranking(
-    values: Float[Array, "n c"], unit: Float[Array, " c"] | None = None
+    values: Float[Array, "n c"], spreads: Float[Array, " c"] | None = None
 ) -> Int[Array, " n"]:
     """The feasible rows by their objective, then the others by how far they are from feasible."""
-    unit = spread(values) if unit is None else unit
-    return jnp.lexsort((values[:, 0], _violation(values / unit[None])))
+    spreads = spread(values) if spreads is None else spreads
+    return jnp.lexsort((values[:, 0], _violation(values / spreads[None])))
 
 
 def best_samples(

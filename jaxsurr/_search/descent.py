@@ -27,7 +27,7 @@ class _State(NamedTuple):
     steps: Int[Array, ""]
 
 
-def descend(
+def descend_in_cube(
     function: Callable[[Point], tuple[Array, Any]], start: Point, max_steps: int, tolerance: Any
 ) -> tuple[Point, Any]:
     """A local minimum in the unit cube by projected BFGS, and `function`'s extra result there.

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Float
-from scipy.stats import qmc
 
 from .._api.state import seed_of
 from .._data.settings import require_integer, require_one_of
@@ -63,17 +62,24 @@ def generator(key: Any, *stream: int) -> np.random.Generator:
     return np.random.default_rng([*np.asarray(seed_of(key), int).ravel(), *stream])
 
 
+def _qmc() -> Any:
+    """Imported on first use, since `scipy.stats` would slow every `import jaxsurr`."""
+    from scipy.stats import qmc
+
+    return qmc
+
+
 def sobol(n: int, inputs: int, rng: np.random.Generator) -> UnitPoints:
     """The first `n` points of a scrambled Sobol sequence."""
     # SciPy warns about any draw that is not a power of two.
-    return qmc.Sobol(inputs, rng=rng).random_base2((n - 1).bit_length())[:n]
+    return _qmc().Sobol(inputs, rng=rng).random_base2((n - 1).bit_length())[:n]
 
 
 def _nested_latin(sizes: Sequence[int], inputs: int, rng: np.random.Generator) -> UnitPoints:
     """Grows the smallest design, adding points only in strata that are still empty."""
     unit = np.empty((0, inputs))
     for old, size in itertools.pairwise([0, *sorted(set(sizes))]):
-        spread = qmc.LatinHypercube(inputs, rng=rng).random(size - old)
+        spread = _qmc().LatinHypercube(inputs, rng=rng).random(size - old)
         columns = []
         for taken, position in zip(unit.T, spread.T * (size - old), strict=True):
             empty = np.setdiff1d(np.arange(size), (taken * size).astype(int))
@@ -86,5 +92,5 @@ def _nested_latin(sizes: Sequence[int], inputs: int, rng: np.random.Generator) -
 _METHODS = {
     "sobol": lambda sizes, d, rng: sobol(sizes[0], d, rng),
     "lhs": _nested_latin,
-    "halton": lambda sizes, d, rng: qmc.Halton(d, rng=rng).random(sizes[0]),
+    "halton": lambda sizes, d, rng: _qmc().Halton(d, rng=rng).random(sizes[0]),
 }

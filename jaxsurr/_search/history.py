@@ -2,8 +2,8 @@
 
 import dataclasses
 import json
-import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -15,6 +15,11 @@ from .domain import Domain
 
 _FORMAT = "jaxsurr optimize checkpoint"
 _VERSION = 1
+
+
+def total_cost(costs: Iterable[float]) -> float:
+    """Summed as the decimals that a user wrote, so that three runs at 0.1 fit a budget of 0.3."""
+    return float(sum(Decimal(str(cost)) for cost in costs))
 
 
 class Run(NamedTuple):
@@ -71,7 +76,7 @@ class History(Sequence[Run]):
 
     @property
     def spent(self) -> float:
-        return math.fsum(self.cost)
+        return total_cost(self.cost)
 
     @property
     def output_shape(self) -> tuple[int, ...] | None:

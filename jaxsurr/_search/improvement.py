@@ -7,7 +7,7 @@ on average, to the worth of the next high-fidelity run, by changing where that i
     E_y [ max_x improvement(x | y) - improvement(x* | y) ],
 
 with `x*` the point that would be chosen without it. Both are in the objective's units,
-so they compare per unit of cost, and a level that says nothing about the top one is
+so they compare per spreads of cost, and a level that says nothing about the top one is
 worth nothing.
 """
 
@@ -38,30 +38,33 @@ class Belief(NamedTuple):
 
 
 def log_improvement(
-    belief: Belief, best: Float[Array, ""], unit: Float[Array, " c"]
+    belief: Belief, best: Float[Array, ""], spreads: Float[Array, " c"]
 ) -> Float[Array, ""]:
-    """The log expected improvement of a feasible run. `unit` holds each criterion's spread.
+    """The log expected improvement of a feasible run. `spreads` holds each criterion's spread.
 
     While no run is feasible `best` is infinite, and the chance of feasibility alone counts.
     """
-    deviation = jnp.sqrt(jnp.maximum(belief.variance / unit**2, 0) + epsilon(unit) ** 1.5)
+    deviation = jnp.sqrt(jnp.maximum(belief.variance / spreads**2, 0) + epsilon(spreads) ** 1.5)
     known = jnp.isfinite(best)
-    limits = jnp.zeros_like(unit).at[0].set(jnp.where(known, best, 0))
-    margins = (limits - belief.mean) / unit / deviation
+    limits = jnp.zeros_like(spreads).at[0].set(jnp.where(known, best, 0))
+    margins = (limits - belief.mean) / spreads / deviation
     improvement = jnp.where(known, jnp.log(deviation[0]) + _log_positive_part(margins[0]), 0)
     worth = improvement + log_ndtr(margins[1:]).sum() + belief.log_usable
     return jnp.where(jnp.isnan(worth), -jnp.inf, worth)
 
 
 def log_information_value(
-    beliefs: Belief, best: Float[Array, ""], unit: Float[Array, " c"], response: Float[Array, "m k"]
+    beliefs: Belief,
+    best: Float[Array, ""],
+    spreads: Float[Array, " c"],
+    response: Float[Array, "m k"],
 ) -> Float[Array, ""]:
     """The log value of a cheap run to the next high-fidelity one, made at one of `m` points.
 
     `response` is how far their outputs move if those of the cheap run come out one standard
     deviation above its prediction.
     """
-    worths = jax.vmap(lambda belief: log_improvement(belief, best, unit))
+    worths = jax.vmap(lambda belief: log_improvement(belief, best, spreads))
     chosen = jnp.argmax(worths(beliefs))
     shifts = beliefs.slopes * response[:, None]
     informed = beliefs._replace(variance=beliefs.variance - jnp.sum(shifts**2, axis=2))

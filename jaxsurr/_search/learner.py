@@ -30,7 +30,8 @@ class Learner:
         seed_of(key)  # a bad key must fail before a run is paid for
         self._structure, self._domain, self._key = structure, domain, key
         if structure is not None:
-            self._structure = _usable(structure, domain, levels)
+            _require_suitable(structure, domain, levels)
+        self._all_levels = levels
         self._top_noise: Any = 0
         self._seen = 0
         self._tuned_sizes: tuple[int, ...] = ()
@@ -70,14 +71,17 @@ class Learner:
             if self._structure is not None or self._top_noise == "fit":
                 raise
         # A search packs its runs closely, and there a solver's own noise shows.
-        logging.getLogger("jaxsurr").warning("From here the high-fidelity runs count as noisy.")
         self._top_noise = "fit"
-        return self._fit(history)
+        model = self._fit(history)  # if noise was not the cause, this raises it again
+        logging.getLogger("jaxsurr").warning("From here the high-fidelity runs count as noisy.")
+        return model
 
     def _current_structure(self) -> AbstractStructure:
         cheap_levels = len(self.levels) - 1
         if self._structure is not None:
-            return self._structure if cheap_levels else self._structure.alone()
+            if cheap_levels:
+                return self._structure
+            return self._structure.for_levels([2] * self._all_levels).alone()
         if cheap_levels:
             return CoKrigingStructure(noise=["fit"] * cheap_levels + [self._top_noise])
         return KrigingStructure(noise=self._top_noise)
@@ -102,11 +106,9 @@ def _padded(history: History, rows: np.ndarray, least: int) -> tuple[np.ndarray,
     return history.x[index], history.y[index], np.arange(len(index)) < rows.sum()
 
 
-def _usable(structure: AbstractStructure, domain: Domain, levels: int) -> AbstractStructure:
-    """`structure`, after a fit on shapes alone has shown that it suits the problem."""
+def _require_suitable(structure: AbstractStructure, domain: Domain, levels: int) -> None:
+    """A fit on shapes alone shows whether `structure` has these levels, and error bars."""
     require_structure(structure, "`structure`")
     x, y = np.stack(domain), np.arange(2.0)
     low = [(x, y)] * (levels - 1) or None
-    structure = structure.for_levels([len(x)] * levels)
     with_error_bars(jax.eval_shape(lambda y: fit(structure, x, y, low=low), y))
-    return structure

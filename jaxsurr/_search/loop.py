@@ -99,7 +99,7 @@ def optimize(
         return None if shape is None else Criteria(objective, constraints, shape)
 
     def best() -> tuple[Any, Any, bool]:
-        return _best_run(history, top, criteria_for(history.output_shape))
+        return _best_so_far(history, top, criteria_for(history.output_shape))
 
     try:
         if file:
@@ -183,7 +183,7 @@ def _require_success(history: History, top: int) -> None:
         raise RuntimeError(f"No high-fidelity run succeeded. The last one says: {errors[-1]}")
 
 
-def _best_run(history: History, top: int, criteria: Criteria | None) -> tuple[Any, Any, bool]:
+def _best_so_far(history: History, top: int, criteria: Criteria | None) -> tuple[Any, Any, bool]:
     if criteria is None or not history.succeeded_at(top).any():
         return None, None, False
     rows = padded_rows(history.succeeded_at(top), 64)

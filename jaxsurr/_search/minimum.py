@@ -19,7 +19,7 @@ from .criteria import (
     ranking,
     spread,
 )
-from .descent import Point, best_of_groups, descend
+from .descent import Point, best_of_groups, descend_in_cube
 from .designs import generator, sobol
 from .domain import Domain
 
@@ -78,20 +78,20 @@ def locate_minimum(model: AbstractModel, criteria: Criteria) -> tuple[Array, Boo
     filling = sobol(_SCREENED, domain.inputs, generator(None))
     screened = jnp.concatenate([filling, *map(domain.to_unit, sampled)]).clip(0, 1)
     values = jax.vmap(evaluate)(screened)
-    leader, unit = ranking(values)[0], spread(values)
-    origin = jnp.zeros_like(unit).at[0].set(values[leader, 0])
+    leader, spreads = ranking(values)[0], spread(values)
+    origin = jnp.zeros_like(spreads).at[0].set(values[leader, 0])
 
     def scaled(point: Point) -> Float[Array, " c"]:
-        return (evaluate(point) - origin) / unit
+        return (evaluate(point) - origin) / spreads
 
-    merits = jax.vmap(_lagrangian, (0, None, None))(values / unit[None], 0.0, _PENALTIES[0])
+    merits = jax.vmap(_lagrangian, (0, None, None))(values / spreads[None], 0.0, _PENALTIES[0])
     starts = best_of_groups(screened, merits, _STARTS)
     rounds = len(_PENALTIES) if values.shape[1] > 1 else 1
     found = jax.vmap(lambda start: _descend_within(scaled, start, rounds))(starts)
     found = jnp.concatenate([found, screened[None, leader]])
 
     values = jax.vmap(evaluate)(found)
-    best, sound = ranking(values, unit)[0], state.sound > 0
+    best, sound = ranking(values, spreads)[0], state.sound > 0
     return nan_unless(sound, domain.points(found[best])), sound & is_feasible(values[best])
 
 
@@ -108,7 +108,7 @@ def _descend_within(
             values = criteria(point)
             return _lagrangian(values, multipliers, penalty), _forces(values, multipliers, penalty)
 
-        return descend(merit, point, 60 + 10 * start.size, tolerance), None
+        return descend_in_cube(merit, point, 60 + 10 * start.size, tolerance), None
 
     multipliers = jnp.zeros(jax.eval_shape(criteria, start).size - 1)
     return lax.scan(one_round, (start, multipliers), jnp.array(_PENALTIES[:rounds]))[0][0]

@@ -11,9 +11,9 @@ from jaxtyping import Float, Int
 
 from .._api.failure import check
 from .._api.fitting import reserve, update
-from .._api.model import AbstractModel, require_single
+from .._api.model import AbstractModel, require_concrete, require_single
 from .._api.querying import with_error_bars
-from .._data.arrays import is_traced, to_numbers
+from .._data.arrays import to_numbers
 from .._data.settings import require_integer, require_one_of, require_positive
 from .accuracy import rate_for_accuracy
 from .criteria import Constraints, Criteria, OutputFunction
@@ -23,7 +23,7 @@ from .promise import rate_for_minimum
 from .runs import Failures
 
 Rating = Callable[[AbstractModel, Failures, np.random.Generator], tuple[np.ndarray, np.ndarray]]
-Runs = tuple[Float[np.ndarray, "n d"], Int[np.ndarray, " n"]]
+Sites = tuple[Float[np.ndarray, "n d"], Int[np.ndarray, " n"]]
 """Points, and how many levels below the highest each one is run."""
 
 MAX_RUNS = 1_000
@@ -70,8 +70,7 @@ def suggest(
     """
     require_single(model)
     model = with_error_bars(model)
-    if is_traced(model):
-        raise TypeError("`suggest` needs a concrete model. Call it outside jit, vmap and grad.")
+    require_concrete(model, "suggest")
     check(model)
     require_integer("n", n, 1, MAX_RUNS)
     costs = read_costs(costs, model.num_levels)
@@ -132,12 +131,12 @@ def _rating(goal: str, objective: Any, constraints: Any, output_shape: tuple[int
     return rate_for_accuracy
 
 
-def _read_runs(model: AbstractModel, runs: Any, name: str) -> Runs:
+def _read_runs(model: AbstractModel, runs: Any, name: str) -> Sites:
     layout, levels = model.layout, model.num_levels
-    several = isinstance(runs, list) and all(map(_has_fidelity, runs))
+    several = isinstance(runs, list) and all(_has_fidelity(run, layout.inputs) for run in runs)
     points, depths = [], []
     for group in runs if several else [] if runs is None else [runs]:
-        x, fidelity = group if _has_fidelity(group) else (group, None)
+        x, fidelity = group if _has_fidelity(group, layout.inputs) else (group, None)
         x = np.asarray(layout.read_queries(x), float)
         x = x.reshape(np.prod(layout.batch_shape(x.shape), dtype=int), layout.inputs)
         if not np.isfinite(x).all():
@@ -151,13 +150,11 @@ def _read_runs(model: AbstractModel, runs: Any, name: str) -> Runs:
     return np.reshape(points, (-1, layout.inputs)), np.array(depths, int)
 
 
-def _has_fidelity(runs: Any) -> bool:
-    """Tells `(x, fidelity)` from a tuple of two coordinates or two points."""
+def _has_fidelity(runs: Any, inputs: int) -> bool:
+    """Tells `(x, fidelity)` from a tuple of two points, or of one point's two coordinates."""
     if not isinstance(runs, tuple) or len(runs) != 2:
         return False
-    x, kind = runs[0], np.asarray(runs[1]).dtype.kind
-    holds_points = isinstance(x, list) or hasattr(x, "shape") or np.ndim(x) != np.ndim(runs[1])
-    return kind == "U" or (kind in "iu" and holds_points)
+    return np.asarray(runs[1]).dtype.kind in "iuU" and (inputs == 1 or np.ndim(runs[0]) > 0)
 
 
 def _depth_of(model: AbstractModel, fidelity: Any) -> int:

@@ -1,7 +1,6 @@
 """The run that an optimisation makes next: a design first, then suggestions, within budget."""
 
 import functools
-import math
 from typing import Any
 
 import jax
@@ -12,7 +11,7 @@ from .._api.model import AbstractModel
 from .criteria import Criteria
 from .designs import read_sizes, sample
 from .domain import Domain
-from .history import History
+from .history import History, total_cost
 from .learner import Learner
 from .minimum import locate_minimum
 from .next_run import Choice, best_run
@@ -91,7 +90,7 @@ class Planner:
         """Up to the cost of one high-fidelity run between two of them, until the box is filled."""
         latest = np.flatnonzero(history.fidelity == self._top)[-1]
         unfilled = np.sum(history.fidelity == level) < _FILLING_RUNS_AN_INPUT * self._varying
-        return bool(unfilled and history.cost[latest + 1 :].sum() < self._costs[-1])
+        return bool(unfilled and total_cost(history.cost[latest + 1 :]) < self._costs[-1])
 
     def _default_sizes(self) -> list[int]:
         """Enough cheap runs to see a shape. The suggestions buy more if they are worth it."""
@@ -105,7 +104,7 @@ class Planner:
     def _can_afford(self, history: History, level: int) -> bool:
         """A cheap run is of no use unless a high-fidelity one can follow it."""
         needed = self._costs[sorted({level, self._top})]
-        return math.fsum([*history.cost, *needed]) <= self._budget
+        return total_cost([*history.cost, *needed]) <= self._budget
 
     def _design_point(self, index: int) -> Float[np.ndarray, "..."]:
         return sample(index + 1, *self._domain, key=self._key)[index]

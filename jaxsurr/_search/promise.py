@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 
 from .._api.model import AbstractModel
 from .criteria import Criteria, best_samples, is_feasible, spread
-from .descent import Point, best_of_groups, descend
+from .descent import Point, best_of_groups, descend_in_cube
 from .designs import sobol
 from .domain import Domain
 from .improvement import Belief, log_improvement, log_information_value, log_worths
@@ -49,9 +49,9 @@ def rate_for_minimum(
     screened = np.vstack([leader + offsets, *cheap_leaders, sobol(_SCREENED, inputs, rng)])
     screened = screened[:_SCREENED].clip(0, 1)
     batches = [_beliefs(search, batch) for batch in screened.reshape(-1, _CANDIDATES, inputs)]
-    unit, starts, runners_up = _shortlist(screened, batches, best)
+    spreads, starts, runners_up = _shortlist(screened, batches, best)
 
-    peaks, losses = jax.device_get(_climb(search, starts, best, unit))
+    peaks, losses = jax.device_get(_climb(search, starts, best, spreads))
     # A cheap run pays by moving the next expensive one, either a little or to another peak.
     candidates = np.vstack([peaks, peaks[losses.argmin()] + offsets, runners_up]).clip(0, 1)
     beliefs = _beliefs(search, candidates)
@@ -59,8 +59,8 @@ def rate_for_minimum(
     for depth in range(1, model.num_levels):
         moves = responses(model, depth, candidates, candidates)
         usable = usable_runs(model, failures, depth, candidates)
-        informations.append(_log_information_values(beliefs, best, unit, moves) + usable)
-    return candidates, log_worths(_log_improvements(beliefs, best, unit), informations)
+        informations.append(_log_information_values(beliefs, best, spreads, moves) + usable)
+    return candidates, log_worths(_log_improvements(beliefs, best, spreads), informations)
 
 
 _beliefs = jax.jit(jax.vmap(_Search.belief_at, (None, 0)))
@@ -82,16 +82,16 @@ def _leaders(criteria: Criteria, model: AbstractModel) -> tuple[Array, Array, li
 def _shortlist(screened: Array, batches: list[Belief], best: Array) -> tuple[Array, Array, Array]:
     """The criteria's spreads, the points to climb from, and further candidates."""
     beliefs = jax.tree.map(lambda *parts: jnp.concatenate(parts), *batches)
-    unit = spread(beliefs.mean)
-    pick = functools.partial(best_of_groups, screened, -_log_improvements(beliefs, best, unit))
-    return unit, pick(_STARTS), pick(_CANDIDATES - _STARTS - _NEARBY)
+    spreads = spread(beliefs.mean)
+    pick = functools.partial(best_of_groups, screened, -_log_improvements(beliefs, best, spreads))
+    return spreads, pick(_STARTS), pick(_CANDIDATES - _STARTS - _NEARBY)
 
 
 @jax.jit
 @functools.partial(jax.vmap, in_axes=(None, 0, None, None))
-def _climb(search: _Search, start: Point, best: Array, unit: Array) -> tuple[Point, Array]:
+def _climb(search: _Search, start: Point, best: Array, spreads: Array) -> tuple[Point, Array]:
     def loss(point: Point) -> tuple[Array, Array]:
-        value = -log_improvement(search.belief_at(point), best, unit)
+        value = -log_improvement(search.belief_at(point), best, spreads)
         return value, value
 
-    return descend(loss, start, max_steps=30 + start.size, tolerance=1e-4)
+    return descend_in_cube(loss, start, max_steps=30 + start.size, tolerance=1e-4)
