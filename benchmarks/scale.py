@@ -5,7 +5,7 @@ import json
 from timing import duration, header, in_fresh_process, row
 
 PRELUDE = """
-import json, resource, time, jax, numpy as np, jaxsurr as js
+import json, re, time, jax, numpy as np, jaxsurr as js
 from scipy.interpolate import RBFInterpolator
 from timing import truth
 
@@ -13,9 +13,12 @@ def points(count, inputs):
     return np.random.default_rng(count).random((count, inputs))
 
 def peak():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # Linux only. `resource` would report the parent's peak if that were higher.
+    return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
 
-def timed(function):
+def timed(function, warm):
+    if warm:
+        jax.block_until_ready(function())
     start = time.perf_counter()
     result = jax.block_until_ready(function())
     return result, time.perf_counter() - start
@@ -23,8 +26,8 @@ def timed(function):
 
 FIT_AND_PREDICT = """
 x, queries = points({samples}, {inputs}), points({queries} + 1, {inputs})[1:]
-model, fitting = timed(lambda: {fit})
-values, predicting = timed(lambda: model(queries))
+model, fitting = timed(lambda: {fit}, {warm})
+values, predicting = timed(lambda: model(queries), {warm})
 print(json.dumps([fitting, predicting, float(np.std(values - truth(queries))), peak()]))
 """
 
@@ -42,7 +45,7 @@ def _measure(template, **values):
 
 
 def large_sets():
-    """Times include compilation."""
+    """`LocalStructure` is timed after compilation. Wendland's times include it."""
     header("Model", "Inputs", "Samples", "Queries", "`fit`", "`predict`", "RMSE", "Peak memory")
     local, scipy = (
         "js.fit(js.LocalStructure(), x, truth(x))",
@@ -63,7 +66,12 @@ def large_sets():
         ("`WendlandStructure()`", "js.fit(js.WendlandStructure(), x, truth(x))", 2, 50_000, 10**4),
     ]:
         fitting, predicting, error, peak = _measure(
-            FIT_AND_PREDICT, fit=fit, inputs=inputs, samples=samples, queries=queries
+            FIT_AND_PREDICT,
+            fit=fit,
+            warm=fit == local,
+            inputs=inputs,
+            samples=samples,
+            queries=queries,
         )
         row(
             name,

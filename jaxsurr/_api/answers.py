@@ -10,6 +10,8 @@ from jaxtyping import Array, Float
 from .._base import AbstractSurrogate
 from .._data.layout import Layout
 from .._numerics.elementary import nan_unless
+from .._numerics.pointwise import accelerated, with_jacobian
+from .._numerics.tiles import LARGE_TILE, in_tiles
 
 
 def require_unstacked(sound: Array) -> None:
@@ -38,6 +40,24 @@ def answer_queries(
     return values.reshape(values.shape[:-2] + batch + layout.output_shape)
 
 
+def _evaluate(surrogate: AbstractSurrogate, point: Float[Array, " d"]) -> Float[Array, " k"]:
+    return surrogate.evaluate(point)
+
+
+def _values_and_jacobians(
+    surrogate: AbstractSurrogate, points: Array, _: int
+) -> tuple[Array, Array]:
+    outputs = jax.eval_shape(surrogate.evaluate_batch, points).shape[-1]
+    both = with_jacobian(_evaluate, jax.jacrev if outputs <= points.shape[1] else jax.jacfwd)
+    return in_tiles(jax.vmap(functools.partial(both, surrogate)), points, LARGE_TILE)
+
+
+# Tiled as a whole, a model of several parts holds one copy of the queries, and not several a part.
+_prediction = accelerated(
+    _evaluate, lambda surrogate, points, _: surrogate.evaluate_batch(points), _values_and_jacobians
+)
+
+
 @functools.partial(jax.jit, static_argnums=3)
 def predictions(surrogate: AbstractSurrogate, sound: Array, x: Array, layout: Layout) -> Array:
-    return answer_queries(surrogate.evaluate_batch, sound, x, layout)
+    return answer_queries(jax.vmap(functools.partial(_prediction, surrogate)), sound, x, layout)

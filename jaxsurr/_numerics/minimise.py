@@ -27,6 +27,19 @@ class Descent(NamedTuple):
     extra: Float[Array, ""]
 
 
+def learn_curvature(
+    inverse_hessian: Float[Array, "p p"],
+    step: Float[Array, " p"],
+    gradient_change: Float[Array, " p"],
+    otherwise: float = 1,
+) -> Float[Array, "p p"]:
+    """The BFGS update where the function curves upwards; elsewhere, that multiple of the matrix."""
+    curvature = dot(step, gradient_change)
+    turn = jnp.eye(len(step)) - jnp.outer(step, gradient_change) / nonzero(curvature)
+    learnt = dot(dot(turn, inverse_hessian), turn.T) + jnp.outer(step, step) / nonzero(curvature)
+    return jnp.where(curvature > 0, learnt, otherwise * inverse_hessian)
+
+
 def descend(
     objective: Callable[[Array], tuple[Array, Array]],
     start: Float[Array, " p"],
@@ -35,8 +48,8 @@ def descend(
 ) -> Descent:
     """BFGS, until it expects to gain less than `tolerance` or rounding hides the gain.
 
-    The line search shares the one loop, so `objective` is compiled once. Beside its value
-    it returns one more number, which is kept as `extra`.
+    The line search shares the one loop, so `objective` is compiled once, and not twice as with
+    `optax.lbfgs`. Beside its value it returns one more number, which is kept as `extra`.
     """
 
     def unfinished(carry: tuple[Descent, Array, Array, Array]) -> Array:
@@ -56,12 +69,7 @@ def descend(
         flattened = (value < state.value + _ROUNDING_NOISE) & (jnp.abs(new_slope) < -0.9 * slope)
         accepted = (fell | flattened) & jnp.isfinite(gradient).all()
 
-        curvature = new_slope - slope
-        turn = jnp.eye(len(step)) - jnp.outer(step, gradient - state.gradient) / nonzero(curvature)
-        learnt = dot(dot(turn, state.inverse_hessian), turn.T)
-        learnt += jnp.outer(step, step) / nonzero(curvature)
-        learnt = jnp.where(curvature > 0, learnt, state.inverse_hessian)
-
+        learnt = learn_curvature(state.inverse_hessian, step, gradient - state.gradient)
         moved = Descent(state.point + step, value, gradient, learnt, extra)
         state = _select(accepted, moved, state)
         stalled = ~accepted & (-slope < 0.01)

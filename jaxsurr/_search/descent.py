@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from .._numerics.elementary import nonzero
 from .._numerics.linalg import dot
+from .._numerics.minimise import learn_curvature
 
 Point = Float[Array, " d"]
 
@@ -49,7 +50,7 @@ def descend_in_cube(
         inverse_hessian = jnp.where(
             state.steps == 0,
             jnp.eye(start.size) * _FIRST_MOVE / nonzero(_length(free * gradient)),
-            _learn_curvature(state.inverse_hessian, trial - state.point, change),
+            learn_curvature(state.inverse_hessian, trial - state.point, change, otherwise=2),
         )
         move = -(free * dot(inverse_hessian, free * gradient))
         move /= jnp.maximum(1, _length(move) / _LONGEST_MOVE)
@@ -79,13 +80,3 @@ def best_of_groups(
 
 def _length(vector: Point) -> Float[Array, ""]:
     return jnp.abs(vector).max()
-
-
-def _learn_curvature(
-    inverse_hessian: Float[Array, "d d"], move: Point, gradient_change: Point
-) -> Float[Array, "d d"]:
-    """BFGS where the function curves upwards; elsewhere, a longer next move."""
-    curvature = dot(move, gradient_change)
-    direction, image = move / nonzero(curvature), dot(inverse_hessian, gradient_change)
-    half = jnp.outer(direction, (curvature + dot(gradient_change, image)) * direction / 2 - image)
-    return jnp.where(curvature > 0, inverse_hessian + half + half.T, 2 * inverse_hessian)

@@ -40,9 +40,12 @@ def test_the_accelerators_form_of_the_sum(monkeypatch):
 
 
 def test_a_million_queries_need_no_pairwise_matrix():
-    x, queries = points(3000, 4), jax.ShapeDtypeStruct((10**6, 4), float)
-    model = jax.eval_shape(js.fit, js.KrigingStructure(theta=50), x, expensive(x))
+    x, queries = points(3000, 20), jax.ShapeDtypeStruct((10**6, 20), float)
+    kriging = js.KrigingStructure(theta=50)
+    model = jax.eval_shape(
+        js.fit, js.VariableFidelityStructure(30, kriging, kriging), x, expensive(x)
+    )
     for verb in js.predict, js.predict_std:
         for function in verb, jax.vmap(jax.value_and_grad(verb, 1), (None, 0)):
             memory = jax.jit(function).lower(model, queries).compile().memory_analysis()
-            assert memory.temp_size_in_bytes < 300e6
+            assert memory.temp_size_in_bytes < 300e6 + 160e6  # and one copy of the queries

@@ -87,16 +87,18 @@ def _over_near_patches(term: Callable, model: LocalSurrogate, points: Float[Arra
     count, nodes = points.shape[0], len(model.tree.skips)
     compacts = isinstance(count, int) and count > _CHUNK
 
+    def search(points: Array, starts: Array) -> Array:
+        scaled = rescale(points, model.origin, model.rates)
+        return jax.vmap(_next_leaf, (None, 0, 0))(model.tree, scaled, starts)
+
     def advance(rows: Array, cursors: Array, totals: Any) -> tuple[Array, Any]:
-        chunk = points[rows]
-        scaled = rescale(chunk, model.origin, model.rates)
-        leaves = jax.vmap(_next_leaf, (None, 0, 0))(model.tree, scaled, cursors[rows])
+        chunk, leaves = points[rows], cursors[rows]
         terms = jax.vmap(term, (None, 0, 0))(model, model.tree.patches[leaves].astype(int), chunk)
         targets = jnp.where(leaves < nodes, rows, count)
         totals = jax.tree.map(
             lambda total, new: total.at[targets].add(new, mode="drop"), totals, terms
         )
-        return cursors.at[rows].set(leaves + 1, mode="drop"), totals
+        return cursors.at[rows].set(search(chunk, leaves + 1), mode="drop"), totals
 
     def one_round(carry: tuple[Array, Any]) -> tuple[Array, Any]:
         if not compacts:
@@ -110,7 +112,7 @@ def _over_near_patches(term: Callable, model: LocalSurrogate, points: Float[Arra
         )
 
     shapes = jax.eval_shape(jax.vmap(term, (None, None, 0)), model, 0, points)
-    start = jnp.zeros(count, int), jax.tree.map(jnp.zeros_like, shapes)
+    start = search(points, jnp.zeros(count, int)), jax.tree.map(jnp.zeros_like, shapes)
     return lax.while_loop(lambda carry: (carry[0] < nodes).any(), one_round, start)[1]
 
 
