@@ -34,7 +34,7 @@ def imported_names(path):
             yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize("part", DEPTHS)
+@pytest.mark.parametrize("part", sorted(DEPTHS))
 def test_imports_point_down(part):
     paths = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
     assert paths
