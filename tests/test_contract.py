@@ -218,3 +218,20 @@ def test_vmaps_over_points_and_models_commute():
     assert_close(models_outside(stack, queries), expected, 1e-11)
     assert_close(models_inside(stack, queries).T, expected, 1e-11)
     assert_close(jax.vmap(js.predict)(stack, queries[:2]), np.diag(expected), 1e-11)
+
+
+def test_a_users_model_that_ignores_the_point():
+    class Mean(js.AbstractSurrogate):
+        value: jax.Array
+
+        def evaluate(self, point):
+            return self.value
+
+    class MeanStructure(js.AbstractStructure):
+        def fit(self, samples, key):
+            return Mean(samples.weights @ samples.y / samples.weights.sum())
+
+    def total(y):
+        return (js.fit(MeanStructure(), X, y)(QUERIES) ** 2).sum()
+
+    assert_close(jax.jit(jax.grad(total))(Y), 2 * len(QUERIES) * Y.mean() / len(Y), 1e-12)

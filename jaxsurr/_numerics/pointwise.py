@@ -74,6 +74,15 @@ def _at_one_point(batch: BatchFunction) -> Any:
     )
 
 
+def _plain_jvp(function: Callable) -> Callable:
+    def tied(parameters: Any, point: Array) -> PyTree[Array]:
+        # JAX needs a rule's results batched as the function's are, even if they ignore the point.
+        zero = 0 * jax.lax.stop_gradient(point[0])
+        return jax.tree.map(lambda result: result + zero, function(parameters, point))
+
+    return functools.partial(eqx.filter_jvp, tied)
+
+
 def accelerated(
     plain: PointFunction, values: BatchFunction, values_and_jacobians: BatchFunction
 ) -> PointFunction:
@@ -83,13 +92,13 @@ def accelerated(
     small Jacobian a point and none of the temporaries. `plain` gives all other derivatives.
     """
     value, value_and_jacobian = _at_one_point(values), _at_one_point(values_and_jacobians)
-    value_and_jacobian.def_jvp(functools.partial(eqx.filter_jvp, with_jacobian(plain, jax.jacfwd)))
+    value_and_jacobian.def_jvp(_plain_jvp(with_jacobian(plain, jax.jacfwd)))
 
     @value.def_jvp
     def value_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
         parameter_tangents, direction = tangents
         if jax.tree.leaves(parameter_tangents):
-            return eqx.filter_jvp(plain, primals, tangents)
+            return _plain_jvp(plain)(primals, tangents)
         result, jacobian = value_and_jacobian(*primals)
         return result, (jacobian * direction[None]).sum(-1)
 

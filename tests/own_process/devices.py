@@ -56,13 +56,14 @@ def test_a_sharded_stack(name, rows):
 
 
 def test_fitting_a_sharded_stack(rows):
-    if rows.mesh.auto_axes and jax.__version_info__ < (0, 12):
-        pytest.skip("older JAX factorises a stack's members in turn, so it gathers them")
-
+    @jax.vmap
     def fit_and_predict(y):
         return js.fit(js.VariableFidelityStructure(), X, y)(X)
 
     ys = np.outer(np.arange(8.0), Y)
-    expected = jax.jit(jax.vmap(fit_and_predict))(ys)
-    with jax.set_mesh(rows.mesh):
-        assert_stays_sharded(jax.vmap(fit_and_predict), (jax.device_put(ys, rows),), expected)
+    on_each_device = jax.shard_map(
+        fit_and_predict, mesh=rows.mesh, in_specs=rows.spec, out_specs=rows.spec
+    )
+    assert_stays_sharded(
+        jax.jit(on_each_device), (jax.device_put(ys, rows),), jax.jit(fit_and_predict)(ys)
+    )

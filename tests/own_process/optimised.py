@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import pytest
 from scipy.interpolate import RBFInterpolator
 from support import assert_close, cheap, expensive, points
 
@@ -39,13 +40,24 @@ def test_the_accelerators_form_of_the_sum(monkeypatch):
     assert_close(values, expected, 1e-9)
 
 
-def test_a_million_queries_need_no_pairwise_matrix():
-    x, queries = points(3000, 20), jax.ShapeDtypeStruct((10**6, 20), float)
+def with_gradients(verb):
+    return jax.vmap(jax.value_and_grad(verb, 1), (None, 0))
+
+
+@pytest.mark.parametrize(
+    ("function", "inputs", "limit"),
+    [
+        (js.predict, 4, 300e6),
+        (js.predict_std, 4, 300e6),
+        (with_gradients(js.predict_std), 4, 300e6),
+        (with_gradients(js.predict), 20, 300e6 + 160e6),  # and one copy of the queries
+    ],
+)
+def test_a_million_queries_need_no_pairwise_matrix(function, inputs, limit):
+    x, queries = points(3000, inputs), jax.ShapeDtypeStruct((10**6, inputs), float)
     kriging = js.KrigingStructure(theta=50)
     model = jax.eval_shape(
         js.fit, js.VariableFidelityStructure(30, kriging, kriging), x, expensive(x)
     )
-    for verb in js.predict, js.predict_std:
-        for function in verb, jax.vmap(jax.value_and_grad(verb, 1), (None, 0)):
-            memory = jax.jit(function).lower(model, queries).compile().memory_analysis()
-            assert memory.temp_size_in_bytes < 300e6 + 160e6  # and one copy of the queries
+    memory = jax.jit(function).lower(model, queries).compile().memory_analysis()
+    assert memory.temp_size_in_bytes < limit

@@ -85,31 +85,31 @@ def _over_near_patches(term: Callable, model: LocalSurrogate, points: Float[Arra
     Points have unequally many, so each round takes the next patch of those that are not done.
     """
     count, nodes = points.shape[0], len(model.tree.skips)
-    compacts = isinstance(count, int) and count > _CHUNK
+    # Picking out rows would move them between devices.
+    compacts = isinstance(count, int) and count > _CHUNK and jax.device_count() == 1
 
     def search(points: Array, starts: Array) -> Array:
         scaled = rescale(points, model.origin, model.rates)
         return jax.vmap(_next_leaf, (None, 0, 0))(model.tree, scaled, starts)
 
-    def advance(rows: Array, cursors: Array, totals: Any) -> tuple[Array, Any]:
-        chunk, leaves = points[rows], cursors[rows]
-        terms = jax.vmap(term, (None, 0, 0))(model, model.tree.patches[leaves].astype(int), chunk)
-        targets = jnp.where(leaves < nodes, rows, count)
-        totals = jax.tree.map(
-            lambda total, new: total.at[targets].add(new, mode="drop"), totals, terms
-        )
-        return cursors.at[rows].set(search(chunk, leaves + 1), mode="drop"), totals
+    def advance(points: Array, leaves: Array, totals: Any) -> tuple[Array, Any]:
+        def add(point: Array, leaf: Array, total: Any) -> Any:
+            new = term(model, model.tree.patches[leaf].astype(int), point)
+            return jax.tree.map(lambda a, b: jnp.where(leaf < nodes, a + b, a), total, new)
+
+        return search(points, leaves + 1), jax.vmap(add)(points, leaves, totals)
+
+    def advance_rows(rows: Array, carry: tuple[Array, Any]) -> tuple[Array, Any]:
+        moved = advance(*jax.tree.map(lambda whole: whole[rows], (points, *carry)))
+        return jax.tree.map(lambda whole, part: whole.at[rows].set(part, mode="drop"), carry, moved)
 
     def one_round(carry: tuple[Array, Any]) -> tuple[Array, Any]:
         if not compacts:
-            return advance(jnp.arange(count), *carry)
-        searching = carry[0] < nodes
-        rows = jnp.flatnonzero(searching, size=count + -count % _CHUNK, fill_value=count).reshape(
-            -1, _CHUNK
-        )
-        return lax.fori_loop(
-            0, divide_up(searching.sum(), _CHUNK), lambda i, c: advance(rows[i], *c), carry
-        )
+            return advance(points, *carry)
+        searching, room = carry[0] < nodes, _CHUNK * divide_up(count, _CHUNK)
+        rows = jnp.flatnonzero(searching, size=room, fill_value=count).reshape(-1, _CHUNK)
+        chunks = divide_up(searching.sum(), _CHUNK)
+        return lax.fori_loop(0, chunks, lambda i, carry: advance_rows(rows[i], carry), carry)
 
     shapes = jax.eval_shape(jax.vmap(term, (None, None, 0)), model, 0, points)
     start = search(points, jnp.zeros(count, int)), jax.tree.map(jnp.zeros_like, shapes)
