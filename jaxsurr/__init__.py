@@ -7,6 +7,7 @@ from ._api.fitting import fit, reserve, update
 from ._api.model import SingleFidelitySurrogate, VariableFidelitySurrogate
 from ._api.querying import draw, predict, predict_std
 from ._base import AbstractStructure, AbstractSurrogate
+from ._data.crowding import Exactness
 from ._data.samples import Samples
 from ._fidelity.additive import VariableFidelityStructure
 from ._fidelity.cokriging.structure import CoKrigingStructure
@@ -38,6 +39,7 @@ __all__ = [
     "AbstractSurrogate",
     "CoKrigingStructure",
     "CrossValidation",
+    "Exactness",
     "GEKStructure",
     "History",
     "InverseDistanceStructure",

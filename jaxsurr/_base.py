@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ._data.arrays import is_traced
+from ._data.crowding import Exactness
 from ._data.samples import Samples
 from ._numerics.tiles import LARGE_TILE, in_tiles
 
@@ -40,8 +41,12 @@ class AbstractSurrogate(eqx.Module):
 
     @property
     def has_error_bars(self) -> bool:
-        """Whether `variance` and `covariance` are implemented."""
+        """Whether `variance` is implemented."""
         return False
+
+    def implements(self, *methods: str) -> bool:
+        """Whether it has all of these optional methods."""
+        return all(getattr(type(self), m) is not getattr(AbstractSurrogate, m) for m in methods)
 
     def variance(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
         """The posterior variance of the function, without observation noise."""
@@ -92,6 +97,10 @@ class AbstractStructure(eqx.Module):
         """
         return None
 
+    def exactness(self) -> Exactness:
+        """How it follows its samples, from which `fit` decides what crowded ones need."""
+        return Exactness()
+
     def validate(self) -> None:
         """Raises for a setting that is wrong. Traced settings pass."""
 
@@ -127,6 +136,11 @@ class AbstractStructure(eqx.Module):
     def cheaper(self) -> "AbstractStructure | None":
         """The structure of the next level down."""
         return None
+
+    @property
+    def default_fidelity(self) -> str | None:
+        """The level that `update` adds to when it is not told; None if it must be."""
+        return "low"
 
     def alone(self) -> "AbstractStructure":
         """What a user with no cheap data would fit instead."""

@@ -12,9 +12,13 @@ MAX_POLYNOMIAL_TERMS = 5_500
 USE_LOCAL = "Use LocalStructure, which takes millions of samples."
 
 
+class TooLarge(ValueError):
+    """A size is past one of the limits."""
+
+
 def require_at_most(limit: int, size: int, what: str, remedy: str = "") -> None:
     if size > limit:
-        raise ValueError(f"Too many {what}: {size:,}, and the limit is {limit:,}. {remedy}".strip())
+        raise TooLarge(f"Too many {what}: {size:,}, and the limit is {limit:,}. {remedy}".strip())
 
 
 def require_dense(samples: int, matrices: int = 1, remedy: str = USE_LOCAL) -> None:

@@ -9,8 +9,9 @@ from ._api.cross_validation import CrossValidation
 from ._api.failure import check
 from ._api.model import AbstractModel, require_single
 from ._api.querying import Z95, predict_std
-from ._data.arrays import Names, to_numbers
+from ._data.arrays import to_numbers
 from ._data.checks import level_name
+from ._data.labels import Names
 from ._data.layout import labels
 
 _CURVE_POINTS = 400
@@ -63,7 +64,9 @@ def plot(subject: Any, *, ax: Any = None, output: int | str | None = None, at: A
 
 def _outputs(names: Names, count: int, chosen: int | str | None) -> dict[int, str]:
     known = dict(enumerate(labels(names, count, "y")))
-    selected = {i: label for i, label in known.items() if chosen in (None, i, label)}
+    selected = {i: label for i, label in known.items() if chosen is None or str(chosen) == label}
+    if not selected and isinstance(chosen, int | np.integer) and chosen in known:
+        selected = {int(chosen): known[int(chosen)]}
     if not selected:
         raise ValueError(f"Unknown `output` {chosen!r}. Use an index or name from {known}.")
     return selected

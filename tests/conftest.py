@@ -28,18 +28,28 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
-@pytest.fixture
-def traces():
-    """A list that grows whenever JAX traces a function."""
+def recording(suffix):
     seen = []
 
     def note(event, duration, **details):
-        if event.endswith("jaxpr_trace_duration"):
+        if event.endswith(suffix):
             seen.append(details)
 
     jax.monitoring.register_event_duration_secs_listener(note)
     yield seen
     jax.monitoring.unregister_event_duration_listener(note)
+
+
+@pytest.fixture
+def traces():
+    """A list that grows whenever JAX traces a function."""
+    yield from recording("jaxpr_trace_duration")
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows whenever XLA compiles a program."""
+    yield from recording("backend_compile_duration")
 
 
 @pytest.fixture(autouse=True)

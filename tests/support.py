@@ -89,5 +89,5 @@ def run_python(*arguments, cwd=None, **environment):
 
 def run_code(code, **environment):
     result = run_python("-c", textwrap.dedent(code), cwd=os.path.dirname(__file__), **environment)
-    assert result.returncode == 0, result.stderr[-3000:]
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
     return result.stdout

@@ -1,5 +1,6 @@
 """Shapes, levels, containers and storage."""
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy.interpolate import RBFInterpolator
-from support import assert_close, cheap, expensive, points
+from support import Smoother, SmootherStructure, assert_close, cheap, expensive, points
 
 import jaxsurr as js
 
@@ -106,6 +107,7 @@ def test_three_levels():
         lambda a: a.astype(int),
         lambda a: a.astype(np.float32),
         lambda a: a.astype(object),
+        lambda a: a.astype(">f8"),
         lambda a: jnp.asarray(a, jnp.float32),
         lambda a: pd.DataFrame(a).convert_dtypes() if a.ndim == 2 else pd.Series(a, name="y"),
         lambda a: pl.DataFrame(a) if a.ndim == 2 else pl.Series("y", a),
@@ -237,3 +239,100 @@ def test_a_list_of_plain_tuples_is_one_level():
 
 def test_a_model_can_be_jitted(model):
     assert np.array_equal(jax.jit(model)(QUERIES), model(QUERIES))
+
+
+def test_equal_models_hash_alike(model):
+    twin = js.fit(DEFAULT, X_HIGH, Y_HIGH, low=(X_LOW, Y_LOW))
+    other = js.fit(DEFAULT, X_HIGH, Y_HIGH, low=(X_LOW, -Y_LOW))
+    assert len({model, twin, other}) == 2
+    each = jax.jit(lambda x: [jax.jit(one)(x) for one in (model, twin, other)])(QUERIES)
+    assert_close(np.array(each), np.array([model(QUERIES), model(QUERIES), other(QUERIES)]), 1e-13)
+
+
+def aligned(values):
+    """A copy that JAX would use in place, as it does any array on a 64-byte boundary."""
+    room = np.empty(values.size + 8)
+    array = room[-room.ctypes.data % 64 // 8 :][: values.size].reshape(values.shape)
+    array[...] = values
+    return array
+
+
+def test_a_query_buffer_can_be_refilled_at_once():
+    x, buffer, answers = points(300), aligned(np.zeros((20_000, 2))), []
+    model = js.fit(js.RadialBasisStructure("cubic"), x, x[:, 0])
+    for value in 0.1, 0.2, 0.3, 0.4:
+        buffer[:, 0] = value
+        answers.append(model(buffer))
+    assert_close(np.array(answers)[:, -1], [0.1, 0.2, 0.3, 0.4], 1e-8)
+
+
+def test_samples_and_settings_are_copied():
+    x, scales = aligned(X_LOW), aligned(np.ones(2))
+    structure = js.RadialBasisStructure(scale_factor=scales)
+    stack = jax.vmap(lambda y: js.fit(structure, x, y, ub=scales))(np.stack([Y_LOW, Y_LOW]))
+    x[:], scales[:] = 7, 7
+    assert np.array_equal(stack.x[0], X_LOW) and np.array_equal(stack.ub[0], [1, 1])
+    assert structure.scale_factor.tolist() == [1, 1]
+
+
+def test_a_float64_model_is_never_rounded(model, tmp_path):
+    verbs = [
+        lambda: model(QUERIES),
+        lambda: jax.jit(lambda model: model(QUERIES))(model),
+        lambda: js.update(model, QUERIES[0], 0),
+        lambda: js.cross_validate(model),
+        lambda: js.find_minimum(model),
+        lambda: js.save(tmp_path / "model", model),
+    ]
+    for verb in verbs:
+        with jax.enable_x64(False), pytest.raises(ValueError, match="fitted in float64"):
+            verb()
+
+
+@pytest.mark.parametrize("implementation", ["philox2x32", "threefry4x32", "rbg"])
+def test_keys_of_any_length(implementation):
+    one, again, two = (
+        js.sample(4, 0, 1, key=jax.random.key(s, impl=implementation)) for s in (1, 1, 2)
+    )
+    assert np.array_equal(one, again) and not np.allclose(one, two)
+
+
+def test_spare_rows_do_not_pass_a_limit():
+    def update(rows):
+        x = jnp.zeros(rows)
+        model = js.fit(js.CoKrigingStructure(), x, x, low=(x[:5], x[:5]))
+        return js.update(model, 0.0, 0.0, fidelity="high")
+
+    assert jax.eval_shape(lambda: update(3700)).sizes == (3701, 5)
+
+
+def test_error_bars_need_every_method_that_they_use():
+    class Doubtful(Smoother):
+        has_error_bars = True
+
+        def variance(self, point):
+            return jnp.ones(1)
+
+    class DoubtfulStructure(SmootherStructure):
+        def fit(self, samples, key):
+            return Doubtful(samples, self.bandwidth)
+
+    alone, kriging = js.fit(DoubtfulStructure(), X_LOW, Y_LOW), js.KrigingStructure(theta=9)
+    assert js.predict_std(alone, QUERIES[0]) == 1 and js.cross_validate(alone).coverage is None
+    with pytest.raises(TypeError, match="must define `covariance`"):
+        js.draw(alone, QUERIES, jax.random.key(0))
+    for levels in (DoubtfulStructure(), kriging), (kriging, js.CoKrigingStructure(noise=[0])):
+        pair = eqx.filter_eval_shape(js.fit, js.VariableFidelityStructure(5, *levels), X_LOW, Y_LOW)
+        with pytest.raises(TypeError, match="has no error bars"):
+            js.predict_std(pair, QUERIES)
+
+
+def test_an_accelerator_gets_batched_solves():
+    def program(structure, rows):
+        x = jax.ShapeDtypeStruct((7, rows, 2), float)
+        fits = jax.jit(jax.vmap(lambda x: js.fit(structure, x, x[:, 0])))
+        return fits.trace(x).lower(lowering_platforms=("cuda",)).as_text()
+
+    lines = program(js.RadialBasisStructure(), 30).splitlines()
+    factorisations = [line for line in lines if "potrf" in line or "stablehlo.cholesky" in line]
+    assert factorisations and all("7x30x30" in line for line in factorisations)

@@ -162,6 +162,11 @@ def test_the_deviation_has_a_gradient():
     assert_close(slopes[14:, 0], expected[14:], 1e-5)
 
 
+def test_an_update_must_name_its_level():
+    with pytest.raises(ValueError, match=r"guesses no level.*fidelity='high'"):
+        js.update(uncertain(), QUERIES[0], 1.0)
+
+
 def test_three_levels_two_outputs_and_noise_by_level():
     def outputs(values):
         return np.column_stack([values, 1e6 * values])

@@ -57,14 +57,15 @@ def direction(like):
 def test_update_equals_fit_and_leaves_the_old_model(name, traces):
     model = js.fit(STRUCTURES[name], X[:-3], Y[:-3])
     before = jax.tree.map(np.array, jax.tree.leaves(model))
-    first = js.update(model, X[-3], Y[-3])
+    update = functools.partial(js.update, fidelity="low" if name == "cokriging" else None)
+    first = update(model, X[-3], Y[-3])
     first(QUERIES)
     traces.clear()
-    second = js.update(first, X[-2], Y[-2])
+    second = update(first, X[-2], Y[-2])
     second(QUERIES)
     assert not traces
 
-    updated = js.update(second, X[-1:], Y[-1:])
+    updated = update(second, X[-1:], Y[-1:])
     assert_close(updated(QUERIES), fitted(name)(QUERIES), 1e-7)
     assert np.array_equal(updated.x, X) and np.array_equal(updated.y, Y)
     assert all(map(np.array_equal, before, jax.tree.leaves(model)))

@@ -55,13 +55,13 @@ def test_every_example_is_run():
 def fit_csv(tmp_path, monkeypatch, capsys):
     """Runs the CSV example, with the cheap file saved by `save`."""
 
-    def run(save):
+    def run(save, *options):
         x_low, x_high = points(80), points(16)
         low = pd.DataFrame({"a": x_low[:, 0], "b": x_low[:, 1], "y": cheap(x_low)})
         high = pd.DataFrame({"a": x_high[:, 0], "b": x_high[:, 1], "y": expensive(x_high)})
         (tmp_path / "low.csv").write_text(save(low), "utf-8", newline="")
         high.to_csv(tmp_path / "high.csv", index=False)
-        run_example("fit_csv", monkeypatch, tmp_path / "low.csv", tmp_path / "high.csv")
+        run_example("fit_csv", monkeypatch, tmp_path / "low.csv", tmp_path / "high.csv", *options)
         return capsys.readouterr().out
 
     return run
@@ -80,8 +80,22 @@ def plain(frame, **options):
         lambda frame: plain(frame).replace("\n", "\n\n,,\n", 3),
         lambda frame: plain(frame).replace(",", ", "),
         lambda frame: plain(frame).replace("\n", ",\n"),
+        lambda frame: plain(frame, sep=";"),
+        lambda frame: plain(frame, sep="\t"),
+        lambda frame: plain(frame.assign(status="converged", seconds=frame.index)),
+        lambda frame: frame.to_csv(),
     ],
-    ids=["reordered", "windows", "empty rows", "spaces", "trailing commas"],
+    ids=[
+        "reordered",
+        "windows",
+        "empty rows",
+        "spaces",
+        "trailing commas",
+        "semicolons",
+        "tabs",
+        "extra columns",
+        "index",
+    ],
 )
 def test_csv_example_reads_the_same_data(fit_csv, save):
     clean = fit_csv(plain)
@@ -94,15 +108,14 @@ def test_csv_example_reads_the_same_data(fit_csv, save):
 @pytest.mark.parametrize(
     "save",
     [
-        lambda frame: plain(frame, sep=";"),
-        lambda frame: plain(frame, sep="\t"),
+        lambda frame: plain(frame.rename(columns={"a": "A"})),
         lambda frame: plain(frame, sep=";", decimal=","),
         lambda frame: plain(frame, decimal=","),
         lambda frame: plain(frame).replace(".", ","),
         lambda frame: "Results,,\n" + plain(frame),
         lambda frame: "Results\n" + plain(frame),
     ],
-    ids=["semicolons", "tabs", "continental", "quoted commas", "bare commas", "title row", "title"],
+    ids=["misspelt", "continental", "quoted commas", "bare commas", "title row", "title"],
 )
 def test_csv_example_refuses_what_it_would_misread(fit_csv, save):
     with pytest.raises(SystemExit, match="Expected one header line"):

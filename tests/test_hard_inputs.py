@@ -112,6 +112,22 @@ def test_near_repeats_with_solver_noise(name):
     assert_close(model(QUERIES), fit(name, y_high=y + 5e-4 * (np.arange(12) == 0))(QUERIES), 1e-3)
 
 
+@every_interpolant
+@pytest.mark.parametrize("decimals", [4, 5, 6])
+def test_runs_repeated_with_rounded_inputs(name, decimals):
+    def repeated(x, function):
+        """The runs, and then the same with each pair replaced by its mean."""
+        both = np.vstack([x, x[:2].round(decimals)])
+        y = function(both) + np.append(np.zeros(len(x)), [2e-3, -2e-3])
+        return (both, y), [np.concatenate([(a[:2] + a[-2:]) / 2, a[2:-2]]) for a in (both, y)]
+
+    (high, mean_high), (low, mean_low) = repeated(X_HIGH, expensive), repeated(X_LOW, cheap)
+    model = fit(name, *high, *low)
+    assert_close(ask(model, high[0]), high[1], 1.2e-3)
+    if name != "inverse_distance":  # it cannot swing, and weighs a crowd by its numbers
+        assert_close(model(QUERIES), fit(name, *mean_high, *mean_low)(QUERIES), 2e-3)
+
+
 @every_structure
 @pytest.mark.parametrize("count", [1, 2, 3])
 def test_very_few_high_fidelity_samples(name, count):

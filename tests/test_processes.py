@@ -22,6 +22,19 @@ def test_in_own_process(script, environment, request):
     assert result.returncode == 0, result.stdout[-5000:]
 
 
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
+def test_callbacks_on_one_core():
+    run_code(
+        """
+        import os, sys
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        import pytest
+        sys.exit(pytest.main(["-q", "--numprocesses=0", "own_process/one_core.py"]))
+        """,
+        JAX_NUM_CPU_DEVICES="2",
+    )
+
+
 def test_two_processes_share_the_queries():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -4,7 +4,9 @@ import functools
 import json
 import os
 
+import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxsurr as js
@@ -70,12 +72,15 @@ def test_it_spends_up_to_the_budget_and_no_more(budget):
     assert history[-1].fidelity == 1
 
 
-def test_other_units_give_the_same_runs_and_compile_nothing(result, traces):
+def test_other_units_give_the_same_runs_and_compile_nothing(compilations):
+    plain = optimize([low, high], budget=6).history
+    compilations.clear()
     functions = [lambda x, f=f: 1e6 * f(x / 1e-3) for f in (low, high)]
     scaled = optimize(functions, ub=1e-3, costs=[3, 60], budget=6 * 60).history
-    np.testing.assert_allclose(scaled.x[:12] / 1e-3, result.history.x[:12], atol=1e-3)
-    compiled = {"fit_state", "refit_state", "belief_at", "_climb", "responses"}
-    assert not compiled & {trace["fun_name"] for trace in traces}
+    np.testing.assert_allclose(scaled.x[:12] / 1e-3, plain.x[:12], atol=1e-3)
+    assert not compilations
+    jax.jit(lambda x: x + 1)(1.0)
+    assert len(compilations) == 1
 
 
 def test_failed_runs_are_charged_recorded_and_avoided(caplog):
@@ -112,6 +117,71 @@ def test_with_no_success_the_error_gives_the_cause_and_the_runs():
     with pytest.raises(RuntimeError, match="ZeroDivisionError") as caught:
         optimize([low, lambda x: 1 / 0], budget=4)
     assert caught.value.history.failed.sum() == 3
+
+
+def test_a_typo_stops_it_early_and_the_mended_call_starts_afresh(result, tmp_path):
+    path = tmp_path / "runs.json"
+    with pytest.raises(RuntimeError, match=r"in 6 tries.*NameError"):
+        optimize([low, lambda x: hihg(x)], checkpoint=path)
+    mended = optimize([low, high], checkpoint=path).history
+    np.testing.assert_array_equal(mended.x, result.history.x)
+
+
+@pytest.mark.parametrize("levels", [[1], [0, 1]], ids=["the top level", "both levels"])
+def test_an_outage_stops_it_and_is_not_charged(levels, tmp_path, caplog):
+    path, calls = tmp_path / "runs.json", []
+
+    def licensed(level, x):
+        calls.append(level)
+        if calls.count(1) > 3 and level in levels:
+            raise ConnectionError("no licence")
+        return [low, high][level](x)
+
+    with pytest.raises(RuntimeError, match=r"where it had succeeded.*no licence") as caught:
+        optimize(
+            [functools.partial(licensed, 0), functools.partial(licensed, 1)],
+            budget=14,
+            checkpoint=path,
+        )
+    before = caught.value.history
+    assert np.bincount(before.fidelity[before.failed]).max() == 5
+
+    after = optimize([low, high], checkpoint=path)
+    kept = np.sum(~before.failed)
+    assert f"Resumed {kept} runs from {path}" in caplog.text
+    np.testing.assert_array_equal(after.history.x[:kept], before.x[~before.failed])
+    assert not after.history.failed.any() and after.history.spent > 8
+    assert after.y < MINIMUM + 0.01
+
+
+def test_a_region_of_failures_is_no_outage(tmp_path):
+    def fragile(x):
+        return x if 0.3 < x < 0.45 else np.nan
+
+    search = functools.partial(
+        optimize, costs=[1], budget=16, initial=16, checkpoint=tmp_path / "runs"
+    )
+    history = search(fragile).history
+    good = history.x[~history.failed]
+    assert len(history) == 16 and len(good) > len(set(good))
+    np.testing.assert_array_equal(search(Stopping(1, SystemExit)).history.x, history.x)
+
+
+def test_a_checkpoint_is_priced_at_the_costs_given(tmp_path, caplog):
+    search = functools.partial(optimize, high, initial=9, checkpoint=tmp_path / "runs")
+    search(costs=[3600], budget=6 * 3600)
+    assert search(costs=[1], budget=9).history.cost.tolist() == [1] * 9
+    assert "at the saved costs it was 21600" in caplog.text
+
+
+def test_outputs_that_are_series_are_matched_by_label():
+    def stopped(x):
+        raise KeyboardInterrupt
+
+    outputs = pd.Series({"a": 1, "b": 2})
+    levels = [lambda x: outputs, lambda x: outputs[::-1], stopped]
+    history = optimize(levels, costs=[1, 1, 1], initial=[1, 1, 1], objective=lambda y: y[0]).history
+    assert history.y.tolist() == [[1, 2]] * 2
 
 
 def test_rounding_costs_no_run():

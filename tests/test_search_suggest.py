@@ -108,11 +108,18 @@ def test_a_batch_repeats_no_run_and_equals_asking_with_pending(model, goal):
 
 def test_a_failure_keeps_runs_of_its_own_level_at_a_distance(model):
     failed = js.suggest(model, [1, 1])
-    for avoid in failed, failed.x, (failed.x, "high"), (float(failed.x[0]), 1):
+    for avoid in failed, failed.x, (failed.x, "high"), (float(failed.x[0]), 1.0):
         run = js.suggest(model, [1, 1], avoid=avoid)
         assert abs(run.x[0] - failed.x[0]) > 0.05
     other_level = js.suggest(model, [1, 1], avoid=(float(failed.x[0]), 0))
     np.testing.assert_allclose(other_level.x, failed.x, atol=1e-3)
+
+
+def test_a_pair_means_the_same_in_integers_and_floats(model):
+    runs = [
+        js.suggest(model, [1, 1], pending=pair).x for pair in [(1, 1), (1.0, 1.0), ([1], "high")]
+    ]
+    assert runs[0] == runs[1] == runs[2] != js.suggest(model, [1, 1]).x
 
 
 @pytest.mark.parametrize("costs", [[1], [1, 50]])
@@ -156,6 +163,7 @@ def test_three_levels_of_two_outputs_under_a_constraint():
         ({"n": 0}, "`n`"),
         ({"goal": "accuracy", "objective": abs}, "takes no `objective`"),
         ({"avoid": [np.nan]}, "not finite"),
+        ({"avoid": (0.2, 0.6)}, "give two points as a list"),
         ({"pending": ([0.5], 2)}, "Unknown `fidelity`"),
         ({"pending": ([0.5, 0.6], [0, 1, 1])}, "2 points but 3"),
     ],

@@ -121,6 +121,29 @@ def test_another_activation_is_noticed(tmp_path):
         js.load(tmp_path / "model", structure=structure(jax.nn.gelu))
 
 
+class Zero(js.AbstractSurrogate):
+    """Its predictions are rounding errors, of a size that depends on the CPU."""
+
+    error: float = eqx.field(static=True)
+
+    def evaluate(self, point):
+        return self.error * point[:1]
+
+
+class ZeroStructure(js.AbstractStructure):
+    error: float = eqx.field(static=True)
+
+    def fit(self, samples, key):
+        return Zero(1 / (1 / self.error))
+
+
+def test_other_rounding_is_no_other_code_and_an_error_is_no_damage(tmp_path):
+    js.save(tmp_path / "model", js.fit(ZeroStructure(1e-16), X, Y))
+    assert_close(js.load(tmp_path / "model", structure=ZeroStructure(-2e-16))(QUERIES), 0, 1e-15)
+    with pytest.raises(ZeroDivisionError):
+        js.load(tmp_path / "model", structure=ZeroStructure(0))
+
+
 def test_the_file_grows_linearly(tmp_path):
     x = points(600)
     js.save(tmp_path / "model", js.fit(js.KrigingStructure(theta=300), x, expensive(x)))

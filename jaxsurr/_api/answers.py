@@ -27,6 +27,7 @@ def answer_queries(
 ) -> Float[Array, "..."]:
     """Applies `ask`, from `(m, d)` to `(..., m, k)`, to queries in the user's shape."""
     require_unstacked(sound)
+    layout.require_precision(sound.dtype)
     batch = layout.batch_shape(x.shape)
     points = x.reshape(x.size // layout.inputs, layout.inputs).astype(sound.dtype)
     # A bad query is replaced, so that it cannot reach other queries' results or derivatives.

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from .._data.arrays import Names
+from .._base import AbstractSurrogate
+from .._data.labels import Names
 from .._data.layout import labels
 from .._numerics.elementary import nonzero
 from .failure import check
@@ -117,9 +118,13 @@ def _held_out(state: State) -> tuple[np.ndarray, np.ndarray | None]:
         if refitted_variance is not None and variance is not None:
             variance = np.where(pending[:, None], refitted_variance, variance)
     residuals[~present] = np.nan
-    if variance is None or not state.surrogate.has_error_bars:
+    if variance is None or not _has_bands(state.surrogate):
         return residuals, None
     return residuals, np.maximum(variance, 0)
+
+
+def _has_bands(surrogate: AbstractSurrogate) -> bool:
+    return surrogate.has_error_bars and surrogate.implements("variance", "noise_variance")
 
 
 @jax.jit
@@ -137,7 +142,7 @@ def _refitted(state: State, folds: Int[Array, " n"], count: int) -> tuple[Array,
         remaining = samples.replace(weights=jnp.where(left_out, 0, samples.weights))
         surrogate = state.structure.refit(state.surrogate, remaining, state.key)
         residuals, variance = samples.y - surrogate.evaluate_batch(samples.x), None
-        if surrogate.has_error_bars:
+        if _has_bands(surrogate):
             noise = surrogate.noise_variance()[None] / nonzero(samples.weights)[:, None]
             variance = variances(surrogate, samples.x) + noise
         return jax.tree.map(

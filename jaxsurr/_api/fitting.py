@@ -1,8 +1,11 @@
 """The verbs that make models: `fit`, `update` and `reserve`."""
 
+import contextlib
 import itertools
+from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -15,10 +18,11 @@ from .._data.checks import (
     require_samples,
     require_valid_rows,
 )
+from .._data.labels import in_column_order, shared_names
 from .._data.layout import Layout, layout_of
 from .._data.settings import require_integer, require_length
 from .._data.table import Table, table_of
-from .._limits import MAX_DENSE_SAMPLES, require_table
+from .._limits import TooLarge, require_table
 from .failure import checked
 from .model import AbstractModel, model_of, require_single
 from .state import State, fit_state, outgrows_scales, refit_state, seed_of
@@ -59,10 +63,14 @@ def fit(
     if low is None:
         tables = _split(tables[0], structure.split(tables[0].capacity))
     counts = [table.capacity for table in tables]
-    structure = structure.for_levels(counts)
+    structure = jax.tree.map(
+        lambda setting: in_column_order(setting, layout.input_names, layout.output_names),
+        structure.for_levels(counts),
+    )
     require_samples(tables)
     require_resolution(tables, layout)
-    bounds = _read_bound(layout, lb, "lb"), _read_bound(layout, ub, "ub")
+    named = layout._replace(input_names=layout.input_names or shared_names(lb, ub))
+    bounds = _read_bound(named, lb, "lb"), _read_bound(named, ub, "ub")
     require_ordered(*bounds)
     state = fit_state(structure, tuple(tables), bounds, seed_of(key))
     return checked(model_of(state, layout, tuple(counts)))
@@ -77,29 +85,33 @@ def update(
         model: It is left unchanged.
         x: The new inputs.
         y: The new outputs.
-        fidelity: `"low"` (the cheapest, and the default), `"high"`, or a number from 0 = cheapest.
+        fidelity: `"low"` (the cheapest), `"high"`, or a number from 0 = cheapest. Co-kriging
+            requires it; for an additive model the default is `"low"`.
         weights: One a new row.
         retune: If false, the fitted hyperparameters and scales are kept, which is faster.
     """
     _require_updatable(model)
-    depth = model.num_levels - 1 if fidelity is None else model.depth_of(fidelity)
+    depth = 0 if fidelity is None else model.depth_of(fidelity)
     new = _read_table(model.layout, x, y, weights, "")
     if new.capacity == 0:
         return model
+    if fidelity is None and model.num_levels > 1:
+        depth = model.depth_of(_default_fidelity(model.state.structure))
 
     state, counts = model.state, model.counts
-    capacity = state.tables[depth].capacity
+    table = state.tables[depth]
     # Under a trace a reserved model keeps its shapes, and an overflow fails the fit.
-    if counts is not None or not is_traced(state.tables[depth].filled):
-        filled = counts[depth] if counts else int(state.tables[depth].filled)
-        capacity = _capacity_for(filled + new.capacity, capacity)
-    require_table(capacity, model.layout.inputs, model.layout.outputs)
-    tables = list(state.tables)
-    if capacity > tables[depth].capacity:
-        tables[depth] = tables[depth].resized(capacity)
-    tables[depth] = tables[depth].appended(new)
-    state = state._replace(tables=tuple(tables))
-    state = _fitted_again(state, retune)
+    needed = 0
+    if counts is not None or not is_traced(table.filled):
+        needed = (counts[depth] if counts else int(table.filled)) + new.capacity
+
+    def refitted(capacity: int) -> State:
+        require_table(capacity, model.layout.inputs, model.layout.outputs)
+        grown = (table.resized(capacity) if capacity > table.capacity else table).appended(new)
+        tables = (*state.tables[:depth], grown, *state.tables[depth + 1 :])
+        return _fitted_again(state._replace(tables=tables), retune)
+
+    state = _with_spare_rows(refitted, needed) if needed > table.capacity else refitted(0)
     if counts is not None:
         counts = (*counts[:depth], counts[depth] + new.capacity, *counts[depth + 1 :])
     return checked(model_of(state, model.layout, counts))
@@ -151,12 +163,24 @@ def _require_updatable(model: AbstractModel) -> None:
         checked(model)  # more room would hide an overflow
 
 
-def _capacity_for(needed: int, capacity: int) -> int:
+def _default_fidelity(structure: AbstractStructure) -> str:
+    if structure.default_fidelity is None:
+        raise ValueError(
+            f"{type(structure).__name__} guesses no level. Say which one the new samples belong "
+            "to: fidelity='high', 'low', or a number from 0 = cheapest."
+        )
+    return structure.default_fidelity
+
+
+def _with_spare_rows(fit_with: Callable[[int], State], needed: int) -> State:
     """Grows the storage in steps, so that a loop of updates seldom recompiles."""
-    if needed <= capacity:
-        return capacity
-    grown = needed + max(min(max(needed, 16), 96), needed // 8)
-    return min(grown, MAX_DENSE_SAMPLES) if needed <= MAX_DENSE_SAMPLES else grown
+    spare = max(min(max(needed, 16), 96), needed // 8)
+    while spare:
+        # Spare rows must not take the model past a limit. Those are checked before any work.
+        with contextlib.suppress(TooLarge):
+            return fit_with(needed + spare)
+        spare //= 4
+    return fit_with(needed)
 
 
 def _cheaper_levels(low: Any) -> list[tuple[Any, Any, Any]]:

@@ -10,7 +10,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from .._base import AbstractStructure
-from .._data.arrays import Names, is_traced
+from .._data.arrays import is_traced
+from .._data.labels import Names
 from .._data.layout import Layout
 from .._data.table import bounding_box
 from .._fidelity.additive import VariableFidelityStructure, residual_samples
@@ -127,9 +128,21 @@ class AbstractModel(eqx.Module):
     def at(self, fidelity: Any) -> "AbstractModel":
         return self if fidelity is None else self.below(self.depth_of(fidelity))
 
+    def __eq__(self, other: object) -> bool:
+        """Compared on the host, since JAX compares the functions in its caches while it traces."""
+        if self is other or is_traced((self, other)):
+            return self is other
+        (ours, shape), (theirs, other_shape) = jax.tree.flatten(self), jax.tree.flatten(other)
+        return shape == other_shape and all(  # pyright: ignore[reportOperatorIssue]
+            np.array_equal(a, b, equal_nan=True) for a, b in zip(ours, theirs, strict=True)
+        )
+
     def __hash__(self) -> int:
-        """By identity, since arrays have no hash and `jax.jit(model)` needs one."""
-        return id(self)
+        """`jax.jit(model)` needs one. A few outputs tell most models apart."""
+        y = self.state.tables[0].y
+        if is_traced(y) or not eqx.is_array(y) or not getattr(y, "is_fully_addressable", True):
+            return id(self)
+        return hash((self.layout, *np.nan_to_num(np.asarray(y).flat[:16]).tolist()))
 
     def __repr__(self) -> str:
         return describe(self)
@@ -197,6 +210,7 @@ def require_model(model: Any) -> None:
             " Fit it first: fit(structure, x, y)." if isinstance(model, AbstractStructure) else ""
         )
         raise TypeError(f"Expected a fitted model, but got a {type(model).__name__}.{hint}")
+    model.layout.require_precision(model.state.sound.dtype)
 
 
 @jax.jit

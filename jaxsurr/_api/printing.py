@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 import equinox as eqx
 
 from .._base import show
-from .._data.arrays import Names, is_traced
+from .._data.arrays import is_traced
 from .._data.checks import level_name
+from .._data.labels import Names
 
 if TYPE_CHECKING:
     from .model import AbstractModel

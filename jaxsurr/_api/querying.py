@@ -16,6 +16,7 @@ from .._numerics.linalg import cholesky, dot
 from .._numerics.pointwise import tiled
 from .answers import answer_queries
 from .model import AbstractModel, evaluate, require_model
+from .state import read_key
 
 Z95 = 1.96
 """Half the width of a 95% band, in standard deviations."""
@@ -51,14 +52,14 @@ def draw(
     model: Any, x: Any, key: PRNGKeyArray, n: int = 1, *, fidelity: Any = None
 ) -> Float[Array, "n ..."]:
     """`n` functions drawn from the posterior, each evaluated jointly at all of `x`."""
-    level = with_error_bars(model, fidelity)
+    level = with_error_bars(model, fidelity, "covariance")
     require_integer("n", n, 0)
-    return _draws(
-        level.state.surrogate, level.state.sound, level.layout.read_queries(x), level.layout, key, n
-    )
+    state, layout = level.state, level.layout
+    return _draws(state.surrogate, state.sound, layout.read_queries(x), layout, read_key(key), n)
 
 
-def with_error_bars(model: Any, fidelity: Any = None) -> AbstractModel:
+def with_error_bars(model: Any, fidelity: Any, *methods: str) -> AbstractModel:
+    """That level of the model, if it has a variance and these further optional methods."""
     require_model(model)
     level = model.at(fidelity)
     if not level.state.surrogate.has_error_bars:
@@ -66,7 +67,19 @@ def with_error_bars(model: Any, fidelity: Any = None) -> AbstractModel:
             f"{level.state.structure!r} has no error bars. Use KrigingStructure at every level, or "
             "CoKrigingStructure; `cross_validate` estimates any model's error."
         )
+    for method in ("variance", *methods):
+        if not level.state.surrogate.implements(method):
+            raise TypeError(f"The surrogate of {level.state.structure!r} must define `{method}`.")
     return level
+
+
+def with_posterior(model: Any) -> AbstractModel:
+    """The model, if every level of it has all that choosing a run needs."""
+    require_model(model)
+    for depth in range(model.num_levels):
+        further = ("covariance", "noise_variance") if model.num_levels > 1 else ()
+        with_error_bars(model.below(depth), None, *further)
+    return model
 
 
 # A fixed width, for tiles of 512 points: triangular solves want that many columns at any size.

@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from .._base import AbstractStructure, AbstractSurrogate, nested_structures
 from .._data.checks import blurred_in_float32
+from .._data.crowding import Faults, screen
 from .._data.samples import Samples
 from .._data.table import Table, bounding_box, to_samples
 from .._numerics.scaling import inverse_ranges
@@ -36,11 +37,20 @@ class State(NamedTuple):
 
     @property
     def samples(self) -> Samples:
-        return to_samples(self.tables, self.box)
+        return screened(self.structure, to_samples(self.tables, self.box))[0]
 
     @property
     def key(self) -> PRNGKeyArray:
         return _key_of(self.seed)
+
+
+def screened(structure: AbstractStructure, samples: Samples) -> tuple[Samples, list[Faults]]:
+    """The samples that each level is fitted to, and its faults, the highest fidelity first."""
+    samples, faults = screen(samples, structure.exactness())
+    if samples.cheaper is None or structure.cheaper is None:
+        return samples, [faults]
+    cheaper, below = screened(structure.cheaper, samples.cheaper)
+    return samples.replace(cheaper=cheaper), [faults, *below]
 
 
 def outgrows_scales(state: State) -> Bool[Array, ""]:
@@ -50,18 +60,26 @@ def outgrows_scales(state: State) -> Bool[Array, ""]:
     ).any()
 
 
+def read_key(key: Any) -> PRNGKeyArray:
+    """One JAX key of any implementation, typed or raw."""
+    try:
+        if not jnp.issubdtype(getattr(key, "dtype", int), jax.dtypes.prng_key):
+            key = jax.random.wrap_key_data(jnp.array(key.copy()))
+    except (TypeError, AttributeError) as error:
+        raise TypeError(
+            f"`key` must be a JAX key, such as jax.random.key(0), not {key!r}."
+        ) from error
+    if key.ndim:
+        raise ValueError("`key` must be one key, not a batch of them.")
+    return key
+
+
 def seed_of(key: Any) -> Any:
     """A key's bits in halves of 16, which floats hold exactly: integers would break `grad`."""
     if key is None:
         return np.zeros((2, 2))
-    try:
-        words = jax.random.key_data(key)[-2:]
-    except TypeError as error:
-        raise TypeError(
-            f"`key` must be a JAX key, such as jax.random.key(0), not {key!r}."
-        ) from error
-    if words.ndim != 1:
-        raise ValueError("`key` must be one key, not a batch of them.")
+    words = jax.random.key_data(read_key(key))[-2:]
+    words = jnp.pad(words, (2 - len(words), 0))
     return jnp.stack([words >> 16, words & 0xFFFF]).astype(float)
 
 
@@ -76,8 +94,9 @@ def all_finite(tree: Any) -> Bool[Array, ""]:
     ).all()
 
 
-def _judged(state: State) -> State:
+def _judged(state: State, faults: list[Faults]) -> State:
     verdicts = [table.is_sound() for table in state.tables]
+    verdicts += [~rows.any() for rows in jax.tree.leaves(faults)]
     verdicts.append(all_finite((state.surrogate.compact(), state.bounds)))
     lb, ub = state.bounds
     if lb is not None and ub is not None:
@@ -91,10 +110,11 @@ def first_state(
     structure: AbstractStructure, tables: tuple[Table, ...], bounds: Bounds, seed: Array
 ) -> State:
     box = bounding_box(tables)
-    surrogate = structure.fit(to_samples(tables, box), _key_of(seed))
+    samples, faults = screened(structure, to_samples(tables, box))
+    surrogate = structure.fit(samples, _key_of(seed))
     if not isinstance(surrogate, AbstractSurrogate):
         raise TypeError(f"{type(structure).__name__}.fit must return an AbstractSurrogate.")
-    return _judged(State(structure, surrogate, tables, box, bounds, seed, jnp.ones(())))
+    return _judged(State(structure, surrogate, tables, box, bounds, seed, jnp.ones(())), faults)
 
 
 def _require_extras(structure: AbstractStructure) -> None:
@@ -114,6 +134,7 @@ def fit_state(
 def refit_state(state: State) -> State:
     """Fits the tables again, keeping the hyperparameters and the scales."""
     _require_extras(state.structure)
-    surrogate = state.structure.refit(state.surrogate, state.samples, state.key)
-    state = _judged(state._replace(surrogate=surrogate))
+    samples, faults = screened(state.structure, to_samples(state.tables, state.box))
+    surrogate = state.structure.refit(state.surrogate, samples, state.key)
+    state = _judged(state._replace(surrogate=surrogate), faults)
     return state._replace(sound=state.sound * ~outgrows_scales(state))

@@ -1,6 +1,7 @@
 """Turning anything that holds numbers into a floating-point array."""
 
 import datetime
+import itertools
 from typing import Any, TypeAlias
 
 import jax
@@ -8,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.core import Tracer
 
+from .labels import Names, column_names, is_labelled_row, positions
+
 Numbers: TypeAlias = np.ndarray | jax.Array
-Names: TypeAlias = tuple[str, ...] | None
 
 _KINDS = {"c": "complex numbers", "M": "dates", "m": "durations"} | dict.fromkeys("SUT", "text")
 _TYPES = {
@@ -29,22 +31,22 @@ def working_dtype() -> np.dtype:
     return jax.dtypes.canonicalize_dtype(np.float64)
 
 
-def column_names(data: Any) -> Names:
-    """The names of a pandas or Polars frame's columns."""
-    return tuple(map(str, data.columns)) if hasattr(data, "columns") else None
-
-
 def to_numbers(data: Any, label: str, names: Names = None) -> Numbers:
     """`data` in floating point, its columns in the order of `names` if it has names of its own.
 
-    Concrete data stays on the host in float64, so that it can be checked without compiling.
+    Concrete data stays on the host in float64, so that it can be checked without compiling. It is
+    always copied: JAX reads an array some time after the call, when the caller may have reused it.
     """
     if hasattr(data, "columns"):
-        labels = _select(list(data.columns), names, label)
+        labels = list(data.columns)
+        labels = [labels[place] for place in positions(labels, names, label)]
         columns = [_from_host(data[name], f"Column {name!r} of {label}") for name in labels]
         return np.stack(columns, axis=1) if columns else np.empty((len(data), 0))
-    if names and _is_labelled_row(data, names):
-        data = data[_select(list(data.index), names, label)]
+    if names and is_labelled_row(data, names):
+        data = data.iloc[positions(data.index, names, label)]
+    if isinstance(data, list | tuple) and _holds_masks_or_labels(data):
+        names = names or column_names(data)
+        data = [to_numbers(item, label, names) for item in data]
     if isinstance(data, list | tuple | jax.Array) and is_traced(data):
         traced = jnp.asarray(data)
         _require_real(traced.dtype, label)
@@ -52,22 +54,15 @@ def to_numbers(data: Any, label: str, names: Names = None) -> Numbers:
     return _from_host(data, label)
 
 
-def _is_labelled_row(data: Any, names: tuple[str, ...]) -> bool:
-    """Whether `data` is one row of a pandas frame, as `frame.iloc[0]` gives."""
-    if not hasattr(data, "iloc") or len(data) == 0:
-        return False
-    could_be_column = len(names) == 1 and names[0] not in data.index
-    return not could_be_column and all(isinstance(name, str) for name in data.index)
-
-
-def _select(labels: list[Any], names: Names, label: str) -> list[Any]:
-    texts = list(map(str, labels))
-    for name in names or texts:
-        if name not in texts:
-            raise ValueError(f"{label} lacks the column {name!r}; it has {texts}.")
-        if texts.count(name) > 1:
-            raise ValueError(f"{label} has more than one column {name!r}. Rename one.")
-    return [labels[texts.index(name)] for name in names or texts]
+def _holds_masks_or_labels(items: list | tuple) -> bool:
+    """NumPy would drop them from nested lists."""
+    while kinds := set(map(type, items)):
+        if any(issubclass(kind, np.ma.MaskedArray) or hasattr(kind, "iloc") for kind in kinds):
+            return True
+        if not any(issubclass(kind, list | tuple) for kind in kinds):
+            break
+        items = [*itertools.chain(*(item for item in items if isinstance(item, list | tuple)))]
+    return False
 
 
 def _require_real(dtype: np.dtype, label: str) -> None:
@@ -83,10 +78,11 @@ def _from_host(data: Any, label: str) -> np.ndarray:
     if array.dtype.kind in "SU" and array.ndim == 2:
         array = np.asarray(data, dtype=object)  # to find the column that made it all text
     if array.dtype == object:
+        array = np.where(np.ma.getmaskarray(array), np.nan, array)
         values = [_from_object(value, label, index) for index, value in np.ndenumerate(array)]
         return np.reshape(np.array(values, dtype=float), array.shape)
     _require_real(array.dtype, label)
-    return np.asarray(np.ma.filled(array.astype(float, copy=False), np.nan))
+    return np.asarray(np.ma.filled(array.astype(float), np.nan))
 
 
 def _from_object(value: Any, label: str, index: tuple[int, ...]) -> float:

@@ -14,7 +14,7 @@ FLOAT32_TOLERANCE = 1e-3
 FLOAT32_ADVICE = "JAX is running in float32; unset JAX_ENABLE_X64 to fit in float64."
 
 
-def _list_rows(faulty: Numbers) -> str:
+def list_rows(faulty: Numbers) -> str:
     rows = np.flatnonzero(faulty)
     more = f" and {len(rows) - 10} more" if len(rows) > 10 else ""
     return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:10]))}{more} (counting from 0)"
@@ -24,11 +24,11 @@ def require_valid_rows(x: Numbers, y: Numbers, weights: Numbers, label: str) -> 
     if is_traced(weights):
         return
     if (faulty := bad_weights(weights)).any():
-        raise ValueError(f"{label}weights are negative or not finite in {_list_rows(faulty)}.")
+        raise ValueError(f"{label}weights are negative or not finite in {list_rows(faulty)}.")
     for name, values in (("x", x), ("y", y)):
         if not is_traced(values) and (faulty := non_finite_rows(values, weights)).any():
             raise ValueError(
-                f"{label}{name} holds NaN or infinity in {_list_rows(faulty)}. "
+                f"{label}{name} holds NaN or infinity in {list_rows(faulty)}. "
                 "Remove such rows, or skip them with `weights=` of 0."
             )
 

@@ -6,7 +6,8 @@ import jax
 import numpy as np
 
 from .._limits import require_table
-from .arrays import Names, Numbers, column_names, to_numbers
+from .arrays import Numbers, to_numbers, working_dtype
+from .labels import Names, column_names, require_aligned
 
 
 class Layout(NamedTuple):
@@ -16,6 +17,8 @@ class Layout(NamedTuple):
     """`()` or `(k,)`."""
     input_names: Names
     output_names: Names
+    precision: str
+    """Of the fit. The arrays cannot tell, since JAX rounds them when its 64-bit mode is off."""
 
     @property
     def inputs(self) -> int:
@@ -25,9 +28,20 @@ class Layout(NamedTuple):
     def outputs(self) -> int:
         return self.output_shape[0] if self.output_shape else 1
 
+    def require_precision(self, dtype: np.dtype) -> None:
+        """Raises if a model's arrays, now of this type, have been or would be rounded."""
+        if self.precision == "float64" and not dtype == working_dtype() == np.float64:
+            raise ValueError(
+                "This model was fitted in float64, and rounding it to float32 would spoil it. "
+                "Use it with JAX's 64-bit mode on, or fit it again with that mode off."
+            )
+
     def read_queries(self, x: Any) -> Numbers:
-        """Queries as an array, of any shape. Floating-point arrays pass untouched, for speed."""
-        if (type(x) is np.ndarray or isinstance(x, jax.Array)) and x.dtype.char in "df":
+        """Queries as an array, of any shape, that the caller can no longer change."""
+        # These two need no checks, which would take as long as a small prediction.
+        if type(x) is np.ndarray and x.dtype == np.float64:
+            return x.copy()
+        if isinstance(x, jax.Array) and x.dtype.char in "df":
             return x
         queries = to_numbers(x, "The query", self.input_names)
         one_column = not self.point_shape and hasattr(x, "columns") and queries.shape[1] == 1
@@ -51,16 +65,18 @@ class Layout(NamedTuple):
         self, x: Any, y: Any, weights: Any, label: str
     ) -> tuple[Numbers, Numbers, Numbers]:
         """One sample or many, as arrays of shapes `(n, d)`, `(n, k)` and `(n,)`."""
-        names = column_names(x)
+        names, given = column_names(x), {"x": x, "y": y, "weights": weights}
         x = to_numbers(x, f"{label}x", self.input_names)
         if names and self.input_names and (extra := sorted(set(names) - set(self.input_names))):
             raise ValueError(f"{label}x has columns that are not the model's inputs: {extra}.")
         y = to_numbers(y, f"{label}y", self.output_names)
-        given = x.shape, y.shape
+        shapes = x.shape, y.shape
         x = _as_rows(x, self.inputs, f"{label}x", "inputs", len(y) if y.ndim else 1)
         y = _as_rows(y, self.outputs, f"{label}y", "outputs", len(x))
-        _require_same_length(len(x), len(y), *given, label)
+        _require_same_length(len(x), len(y), *shapes, label)
         require_table(len(x), self.inputs, self.outputs)
+        if len(x) > 1:  # the index of a lone sample may label its columns
+            require_aligned(given, label)
         if weights is None:
             return x, y, np.ones(len(x))
         weights = to_numbers(weights, f"{label}weights")
@@ -79,11 +95,11 @@ def labels(names: Names, count: int, letter: str) -> list[str]:
 
 def layout_of(levels: list[tuple[Any, Any, Any]]) -> Layout:
     """Shapes from the first level; names from the first frames."""
-    x, y = to_numbers(levels[0][0], "x"), to_numbers(levels[0][1], "y")
-    for label, array, width in (("x", x, "d"), ("y", y, "k")):
-        if array.ndim not in (1, 2) or 0 in array.shape[1:]:
-            raise ValueError(f"{label} must have shape (n,) or (n, {width}), not {array.shape}.")
-    _require_same_length(len(x), len(y), x.shape, y.shape, "")
+    x, y = _shape_of(levels[0][0], "x"), _shape_of(levels[0][1], "y")
+    for label, shape, width in (("x", x, "d"), ("y", y, "k")):
+        if len(shape) not in (1, 2) or 0 in shape[1:]:
+            raise ValueError(f"{label} must have shape (n,) or (n, {width}), not {shape}.")
+    _require_same_length(x[0], y[0], x, y, "")
 
     def names(column: int, width: int) -> Names:
         found = (column_names(level[column]) for level in levels)
@@ -93,10 +109,15 @@ def layout_of(levels: list[tuple[Any, Any, Any]]) -> Layout:
             return (series_name,)
         return first if first and len(first) == width else None
 
-    unnamed = Layout(x.shape[1:], y.shape[1:], None, None)
+    unnamed = Layout(x[1:], y[1:], None, None, working_dtype().name)
+    require_table(x[0], unnamed.inputs, unnamed.outputs)
     return unnamed._replace(
         input_names=names(0, unnamed.inputs), output_names=names(1, unnamed.outputs)
     )
+
+
+def _shape_of(data: Any, label: str) -> tuple[int, ...]:
+    return tuple(data.shape if hasattr(data, "shape") else to_numbers(data, label).shape)
 
 
 def _as_rows(array: Numbers, width: int, label: str, columns: str, expected_rows: int) -> Numbers:

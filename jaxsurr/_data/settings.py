@@ -9,11 +9,18 @@ from jaxtyping import Array, Float
 
 from .._numerics.elementary import nan_unless
 from .arrays import is_traced, to_numbers
+from .labels import index_names, with_labels
 
 
 def optional_numbers(value: Any) -> Any:
     """A setting as a floating-point leaf. One number stays hashable, and so does its structure."""
-    return None if value is None else to_numbers(value, "A structure's setting")[()]
+    if value is None:
+        return None
+    numbers = to_numbers(value, "A structure's setting")
+    if isinstance(numbers, np.ndarray):
+        numbers.flags.writeable = False
+        return with_labels(numbers, index_names(value)) if numbers.ndim else numbers[()]
+    return numbers
 
 
 def require_positive(name: str, value: Any, *, or_zero: bool = False) -> None:
@@ -53,11 +60,15 @@ def per_column(
     return nan_unless(jnp.isfinite(values) & ((values >= 0) if or_zero else (values > 0)), values)
 
 
-def static_numbers(value: Any) -> Any:
-    """An exponent, or one an input, as Python floats: a fixed power compiles to multiplications."""
+def static_numbers(value: Any, name: str = "p") -> Any:
+    """One number, or one a column, as Python floats, which are compiled into the program."""
     if value is None:
         return None
     if is_traced(value):
-        raise TypeError("The exponent `p` is static: it cannot be traced or differentiated.")
-    numbers = np.asarray(to_numbers(value, "`p`"))
+        raise TypeError(f"`{name}` is static: it cannot be traced or differentiated.")
+    if index_names(value):
+        raise TypeError(
+            f"`{name}` is read by position, not by label. Give it as {name}[columns].to_numpy()."
+        )
+    numbers = np.asarray(to_numbers(value, f"`{name}`"))
     return float(numbers) if numbers.ndim == 0 else tuple(numbers.ravel().tolist())

@@ -10,8 +10,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._base import AbstractStructure, AbstractSurrogate, require_structure
+from .._data.crowding import Exactness, Faults, screen
 from .._data.samples import Samples
 from .._models.radial_basis import RadialBasisStructure
+from .._numerics.elementary import nan_unless
 from .._numerics.linalg import dot
 from .levels import high_rows, require_consistent, require_split
 
@@ -26,7 +28,7 @@ class AdditiveSurrogate(AbstractSurrogate):
     low: AbstractSurrogate
     eps: AbstractSurrogate
     sites: Float[Array, "n d"] | None
-    """The high-fidelity inputs, if there are error bars."""
+    """The high-fidelity inputs, if both levels have error bars."""
 
     def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
         return self.low.evaluate(point) + self.eps.evaluate(point)
@@ -40,7 +42,16 @@ class AdditiveSurrogate(AbstractSurrogate):
 
     @property
     def has_error_bars(self) -> bool:
-        return self.sites is not None
+        return (
+            self.sites is not None
+            and self.low.has_error_bars
+            and self.low.implements("variance", "covariance")
+            and self.eps.implements("variance", "influences")
+        )
+
+    def implements(self, *methods: str) -> bool:
+        """Given error bars, each method needs only the correction's own."""
+        return "influences" not in methods and self.eps.implements(*methods)
 
     def variance(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
         assert self.sites is not None
@@ -79,7 +90,6 @@ class AdditiveSurrogate(AbstractSurrogate):
 
 
 def residual_samples(samples: Samples, low: AbstractSurrogate) -> Samples:
-    """What the correction is fitted to."""
     residuals = jnp.where(samples.present[:, None], samples.y - low.evaluate_batch(samples.x), 0)
     return samples.replace(y=residuals, cheaper=None)
 
@@ -142,33 +152,44 @@ class VariableFidelityStructure(AbstractStructure):
     def alone(self) -> AbstractStructure:
         return self.high_fid_structure
 
+    def exactness(self) -> Exactness:
+        """Slopes are judged later, on the residuals: those are what could make it swing."""
+        return Exactness(self.high_fid_structure.exactness().interpolates)
+
     def failure_advice(self) -> str:
         return self.high_fid_structure.failure_advice()
 
     def fit(self, samples: Samples, key: PRNGKeyArray) -> AdditiveSurrogate:
-        return _fit_levels(self.low_fid_structure.fit, self.high_fid_structure.fit, samples, key)
+        return self._fit_levels(
+            self.low_fid_structure.fit, self.high_fid_structure.fit, samples, key
+        )
 
     def refit(self, previous: Any, samples: Samples, key: PRNGKeyArray) -> AdditiveSurrogate:
         low = functools.partial(self.low_fid_structure.refit, previous.low)
         eps = functools.partial(self.high_fid_structure.refit, previous.eps)
-        return _fit_levels(low, eps, samples, key)
+        return self._fit_levels(low, eps, samples, key)
 
     def leave_one_out(
         self, fitted: Any, samples: Samples
     ) -> tuple[Float[Array, "n k"], None] | None:
         if fitted.has_error_bars:
             return None  # the correction's own variances would leave out the low level's
-        held_out = self.high_fid_structure.leave_one_out(
-            fitted.eps, residual_samples(samples, fitted.low)
-        )
+        residuals, _ = self._residuals(samples, fitted.low)
+        held_out = self.high_fid_structure.leave_one_out(fitted.eps, residuals)
         return held_out and (held_out[0], None)
 
+    def _residuals(self, samples: Samples, low: AbstractSurrogate) -> tuple[Samples, Faults]:
+        """What the correction is fitted to."""
+        exactness = self.high_fid_structure.exactness()
+        return screen(residual_samples(samples, low), exactness, samples.y)
 
-def _fit_levels(
-    fit_low: Callable, fit_eps: Callable, samples: Samples, key: PRNGKeyArray
-) -> AdditiveSurrogate:
-    low = fit_low(samples.cheaper, key)
-    eps = fit_eps(residual_samples(samples, low), jax.random.fold_in(key, 1))
-    has_influences = type(eps).influences is not AbstractSurrogate.influences
-    has_error_bars = low.has_error_bars and eps.has_error_bars and has_influences
-    return AdditiveSurrogate(low, eps, samples.x if has_error_bars else None)
+    def _fit_levels(
+        self, fit_low: Callable, fit_eps: Callable, samples: Samples, key: PRNGKeyArray
+    ) -> AdditiveSurrogate:
+        low = fit_low(samples.cheaper, key)
+        residuals, faults = self._residuals(samples, low)
+        residuals = residuals.replace(y=nan_unless(~faults.swinging.any(), residuals.y))
+        eps = fit_eps(residuals, jax.random.fold_in(key, 1))
+        has_influences = type(eps).influences is not AbstractSurrogate.influences
+        has_error_bars = low.has_error_bars and eps.has_error_bars and has_influences
+        return AdditiveSurrogate(low, eps, samples.x if has_error_bars else None)

@@ -17,6 +17,7 @@ from .._data.samples import Samples
 from .._data.settings import require_integer, require_positive
 from .._limits import MAX_VALUES, require_at_most
 from .._numerics.elementary import nonzero
+from .._numerics.host import call_host
 from .._numerics.pointwise import accelerated
 from .._numerics.scaling import standardise
 from .._numerics.tiles import LARGE_TILE, in_tiles
@@ -138,10 +139,7 @@ class XGBoostStructure(AbstractStructure):
         weights = samples.weights
         standard, base, _ = standardise(samples.y, weights)
         nodes: Any = jax.ShapeDtypeStruct((self.num_round, 2**self.max_depth - 1), x.dtype)
-        data = lax.stop_gradient((x, standard[:, 0], weights))
-        splits = jax.pure_callback(
-            self._grow, Splits(nodes, nodes), *data, vmap_method="sequential"
-        )
+        splits = call_host(self._grow, Splits(nodes, nodes), x, standard[:, 0], weights)
 
         # XGBoost's own leaves are these in float32, and have no derivative.
         def fit_leaves(residuals: Array, tree: Splits) -> tuple[Array, Array]:
@@ -158,11 +156,11 @@ class XGBoostStructure(AbstractStructure):
 
         return Forest(splits, lax.scan(fit_leaves, samples.y[:, 0] - base[0], splits)[1], base)
 
-    def _grow(self, *data: Any) -> Splits:
+    def _grow(self, *data: np.ndarray) -> Splits:
         """Runs on the host."""
         import xgboost
 
-        x, y, weights = (np.asarray(column)[np.asarray(data[2]) > 0] for column in data)
+        x, y, weights = (column[data[2] > 0] for column in data)
         shape = self.num_round, 2**self.max_depth - 1
         inputs, thresholds = np.zeros(shape, x.dtype), np.full(shape, np.finfo(x.dtype).max)
         if len(y) and np.isfinite(y).all():

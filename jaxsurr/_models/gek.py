@@ -7,5 +7,5 @@ def GEKStructure(*args: object, **kwargs: object) -> NoReturn:
     """Always raises, with the reason."""
     raise NotImplementedError(
         "GEKStructure is not supported: gradient-enhanced Kriging needs gradient observations, "
-        "and a variable-fidelity design has only values. Use KrigingStructure."
+        "and this model takes values only. Use KrigingStructure."
     )

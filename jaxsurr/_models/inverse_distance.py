@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._base import AbstractStructure, AbstractSurrogate
+from .._data.crowding import Exactness
 from .._data.samples import Samples
 from .._data.settings import optional_numbers, per_column, require_positive, static_numbers
 from .._numerics.elementary import nonzero, power, smallest
@@ -64,6 +65,9 @@ class InverseDistanceStructure(AbstractStructure):
             raise ValueError(f"`p` must be one positive number, but is {self.p}.")
         require_positive("p", self.p)
         require_positive("scale_factor", self.scale_factor)
+
+    def exactness(self) -> Exactness:
+        return Exactness(interpolates=True)
 
     def fit(self, samples: Samples, key: PRNGKeyArray) -> InverseDistanceSurrogate:
         merged, rates = samples.merged(), samples.inverse_ranges

@@ -10,6 +10,7 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._base import AbstractStructure, AbstractSurrogate
+from .._data.crowding import Exactness
 from .._data.samples import Samples
 from .._data.settings import per_column, require_positive
 from .._numerics.kernels import AbstractKernel
@@ -46,6 +47,11 @@ class AbstractKernelStructure(AbstractStructure):
         """Whether the kernel is so smooth that no one default scale suits all data."""
         return False
 
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the model has no kink at a sample."""
+        return True
+
     def smoothing(self) -> Float[Array, ""] | float:
         return 0.0
 
@@ -59,6 +65,9 @@ class AbstractKernelStructure(AbstractStructure):
 
     def validate(self) -> None:
         require_positive(self.scale_name, self.scale)
+
+    def exactness(self) -> Exactness:
+        return Exactness(self.smoothing() == 0, self.is_smooth, self.is_smooth)
 
     def failure_advice(self) -> str:
         flat = f"The kernel may be too flat: narrow it by `{self.scale_name}`, or omit that. "

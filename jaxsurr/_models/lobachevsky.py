@@ -72,5 +72,9 @@ class LobachevskyStructure(AbstractKernelStructure):
     def is_flat(self) -> bool:
         return self.n > 4
 
+    @property
+    def is_smooth(self) -> bool:
+        return self.n > 2
+
     def default_rate(self, samples: Samples) -> Float[Array, ""]:
         return (0.5 if self.is_flat else 3.0) / jnp.sqrt(samples.varying_inputs)

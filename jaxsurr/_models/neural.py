@@ -16,33 +16,11 @@ from .._data.settings import require_integer
 from .._numerics.linalg import dot, solve_definite
 from .._numerics.pointwise import tiled
 from .._numerics.scaling import standardise, weighted_mean
+from .network import Network, split_network
 
 _WIDTH = 32
 _LEARNING_RATE = 0.02
 _RIDGE = 1e-7
-
-
-class Network(eqx.Module):
-    """Any Equinox module, split so that only its floating-point arrays are leaves."""
-
-    parameters: Any
-    skeleton: Any = eqx.field(static=True)
-
-    @property
-    def module(self) -> Any:
-        return eqx.combine(self.parameters, self.skeleton)
-
-    def __call__(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
-        with jax.default_matmul_precision("highest"):
-            return jnp.ravel(self.module(point))
-
-
-def _split(module: Any) -> Network | None:
-    if module is None:
-        return None
-    if isinstance(module, type) or not callable(module):
-        raise TypeError(f"`model` must be an instance of an Equinox module, not {module!r}.")
-    return Network(*eqx.partition(eqx.nn.inference_mode(module), eqx.is_inexact_array))
 
 
 _call_in_tiles = tiled(lambda network, point: network(point), lambda _: 4 * _WIDTH)
@@ -65,14 +43,16 @@ class NeuralStructure(AbstractStructure):
 
     Args:
         model: An Equinox module from one point to its outputs, with its starting weights.
+            Its dropout is on in training, which passes it a `key=`, and off in predictions.
             By default a perceptron with two hidden layers, whose last layer is finally solved
             exactly if the loss is the default too.
         loss: `loss(prediction, target)` for one sample. By default the squared error.
-        opt: An Optax optimiser. By default Adam, at a rate that decays to 0.
+        opt: An Optax optimiser, whose parameters are `equinox.filter(model, is_inexact_array)`.
+            By default Adam, at a rate that decays to 0.
         n_epochs: The number of steps.
     """
 
-    model: Network | None = eqx.field(default=None, converter=_split)
+    model: Network | None = eqx.field(default=None, converter=split_network)
     loss: Callable[[Array, Array], Array] | None = eqx.field(default=None, static=True)
     opt: Any = eqx.field(default=None, static=True)
     n_epochs: int = eqx.field(default=300, static=True)
@@ -81,6 +61,11 @@ class NeuralStructure(AbstractStructure):
         require_integer("n_epochs", self.n_epochs, 1)
         if self.opt is not None and not hasattr(self.opt, "update"):
             raise TypeError("`opt` must be an Optax optimiser, such as optax.adam(1e-3).")
+        if self.model and self.model.drops_out and not self.model.takes_key:
+            raise TypeError(
+                "`model` has dropout, but its __call__ takes no `key`. Pass one on to the dropout, "
+                "or turn that off with equinox.nn.inference_mode(model)."
+            )
 
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {"model": self.model and self.model.module}
@@ -97,13 +82,15 @@ class NeuralStructure(AbstractStructure):
         y, y_mean, y_scale = standardise(samples.y, samples.weights)
         shares = samples.weights / samples.weights.sum()
 
-        network = self._train(self._start(x.shape[1], y.shape[1], key), x, y, shares)
+        network = self._train(self._start(x.shape[1], y.shape[1], key), x, y, shares, key)
         if self.model is None and self.loss is None:
             network = _solve_last_layer(network, x, y, shares)
         return NeuralSurrogate(network, x_mean, x_rates, y_mean, y_scale)
 
     def _start(self, inputs: int, outputs: int, key: PRNGKeyArray) -> Network:
-        network = self.model or _split(eqx.nn.MLP(inputs, outputs, _WIDTH, 2, _squash, key=key))
+        network = self.model or split_network(
+            eqx.nn.MLP(inputs, outputs, _WIDTH, 2, _squash, key=key)
+        )
         network = jax.tree.map(lambda leaf: leaf.astype(float), network)
         try:
             produced = jax.eval_shape(network, jnp.zeros(inputs)).size
@@ -113,7 +100,9 @@ class NeuralStructure(AbstractStructure):
             raise ValueError(f"`model` gives {produced} outputs, but y has {outputs}.")
         return network
 
-    def _train(self, network: Network, x: Array, y: Array, shares: Array) -> Network:
+    def _train(
+        self, network: Network, x: Array, y: Array, shares: Array, key: PRNGKeyArray
+    ) -> Network:
         import optax  # slow to import, and only this structure needs it
 
         rate = optax.cosine_decay_schedule(_LEARNING_RATE, self.n_epochs)
@@ -121,20 +110,27 @@ class NeuralStructure(AbstractStructure):
         optimiser = optax.with_extra_args_support(self.opt or optax.adam(rate, eps_root=1e-6))
         loss = self.loss or optax.squared_error
 
-        def total_loss(network: Network) -> Array:
-            losses = jax.vmap(lambda point, target: jnp.mean(loss(network(point), target)))(x, y)
+        # Optax sees the user's own tree, which masks and labels refer to.
+        def total_loss(epoch: Array, parameters: Any) -> Array:
+            def one(point: Array, target: Array, row: Array) -> Array:
+                own_key = jax.random.fold_in(jax.random.fold_in(key, epoch), row)
+                trained = Network(parameters, network.skeleton)
+                return jnp.mean(loss(trained.in_training(point, own_key), target))
+
+            # Absent rows are not counted, so that they do not change the others' dropout.
+            losses = jax.vmap(one)(x, y, jnp.cumsum(shares > 0))
             return dot(shares, jnp.where(shares > 0, losses, 0))
 
         @functools.partial(jax.checkpoint, prevent_cse=False)
-        def step(carry: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], None]:
-            network, state = carry
-            value, gradient = jax.value_and_grad(total_loss)(network)
-            extras = {"value": value, "grad": gradient, "value_fn": total_loss}
-            changes, state = optimiser.update(gradient, state, network, **extras)
-            return (optax.apply_updates(network, changes), state), None
+        def step(carry: tuple[Any, Any], epoch: Array) -> tuple[tuple[Any, Any], None]:
+            (parameters, state), objective = carry, functools.partial(total_loss, epoch)
+            value, gradient = jax.value_and_grad(objective)(parameters)
+            extras = {"value": value, "grad": gradient, "value_fn": objective}
+            changes, state = optimiser.update(gradient, state, parameters, **extras)
+            return (optax.apply_updates(parameters, changes), state), None
 
-        start: Any = network
-        return lax.scan(step, (start, optimiser.init(start)), length=self.n_epochs)[0][0]
+        start = network.parameters, optimiser.init(network.parameters)
+        return Network(lax.scan(step, start, jnp.arange(self.n_epochs))[0][0], network.skeleton)
 
 
 def _squash(x: Array) -> Array:

@@ -40,6 +40,9 @@ class PerOutput(AbstractSurrogate):
     def has_error_bars(self) -> bool:
         return self.members.has_error_bars
 
+    def implements(self, *methods: str) -> bool:
+        return self.members.implements(*methods)
+
     def variance(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
         return self._gather(lambda member: member.variance(point))
 

@@ -105,6 +105,10 @@ class RadialBasisStructure(AbstractKernelStructure):
     def is_flat(self) -> bool:
         return _FUNCTIONS[self.radial_function].is_flat
 
+    @property
+    def is_smooth(self) -> bool:
+        return self.radial_function != "linear"
+
     def default_rate(self, samples: Samples) -> Float[Array, ""] | float:
         return 0.25 / jnp.sqrt(samples.varying_inputs) if self.is_flat else 1.0
 

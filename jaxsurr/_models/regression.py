@@ -2,15 +2,14 @@
 
 from typing import Any, ClassVar
 
-import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._base import AbstractStructure, AbstractSurrogate
 from .._data.samples import Samples
 from .._numerics.elementary import epsilon
-from .._numerics.polynomial import Polynomial, least_squares
-from .._numerics.scaling import standardise
+from .._numerics.least_squares import Regression, least_squares
+from .._numerics.polynomial import Polynomial
 
 
 class PolynomialSurrogate(AbstractSurrogate):
@@ -23,20 +22,16 @@ class PolynomialSurrogate(AbstractSurrogate):
 class AbstractRegressionStructure(AbstractStructure):
     degree: ClassVar[int]
 
-    def _regress(self, samples: Samples) -> tuple[Polynomial, Float[Array, " n"]]:
-        _, mean, _ = standardise(samples.y, samples.weights)
-        polynomial, leverage = least_squares(
-            samples.x, samples.y - mean[None], samples.weights, samples.inverse_ranges, self.degree
-        )
-        coefficients = polynomial.coefficients.at[0].add(mean)
-        return eqx.tree_at(lambda p: p.coefficients, polynomial, coefficients), leverage
+    def _regress(self, samples: Samples) -> Regression:
+        x, y, weights = samples.x, samples.y, samples.weights
+        return least_squares(x, y, weights, samples.inverse_ranges, self.degree)
 
     def fit(self, samples: Samples, key: PRNGKeyArray) -> PolynomialSurrogate:
-        return PolynomialSurrogate(self._regress(samples)[0])
+        return PolynomialSurrogate(self._regress(samples).polynomial)
 
     def leave_one_out(self, fitted: Any, samples: Samples) -> tuple[Float[Array, "n k"], None]:
         merged, first = samples.merged(), samples.first_repeats()
-        freedom = 1 - self._regress(merged)[1][first, None]
+        freedom = 1 - self._regress(merged).leverages[first]
         mean = merged.y[first]
         residuals = samples.y - mean + (mean - fitted.evaluate_batch(samples.x)) / freedom
         return jnp.where(freedom > epsilon(freedom) ** 0.25, residuals, jnp.nan), None

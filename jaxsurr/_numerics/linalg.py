@@ -39,8 +39,9 @@ def _unbatched(function: Callable) -> Callable:
     @guarded.def_vmap
     def run_batch(size: int, batched: list[bool], *arguments: Array):
         axes = [0 if flag else None for flag in batched]
+        forms = {"cpu": jax.vmap(in_turn, axes), "default": jax.vmap(function, axes)}
         result = per_shard(
-            lambda arguments: jax.vmap(in_turn, axes)(*arguments), arguments, tuple(batched)
+            lambda arguments: lax.platform_dependent(*arguments, **forms), arguments, tuple(batched)
         )
         return result, jax.tree.map(lambda _: True, result)
 
@@ -97,7 +98,7 @@ def solve_lower(
     solve, solve_transposed = (_BACKWARD, _FORWARD) if transpose else (_FORWARD, _BACKWARD)
     return lax.custom_linear_solve(
         lambda x: dot(factor.T if transpose else factor, x),
-        columns,
+        columns + jnp.zeros_like(factor[:, :1]),  # under `shard_map`, they must vary alike
         solve=lambda _, b: solve(factor, b),
         transpose_solve=lambda _, b: solve_transposed(factor, b),
     )
@@ -121,6 +122,15 @@ def solve_definite(
 def frozen_eigh(matrix: Float[Array, "n n"]) -> tuple[Float[Array, " n"], Float[Array, "n n"]]:
     """Eigenvalues and eigenvectors, held constant: their derivatives are NaN at equal values."""
     return _unbatched(lambda a: tuple(jnp.linalg.eigh(a)))(lax.stop_gradient(matrix))
+
+
+def frozen_svd(
+    matrix: Float[Array, "n c"],
+) -> tuple[Float[Array, "n r"], Float[Array, " r"], Float[Array, "r c"]]:
+    """The thin singular value decomposition, held constant likewise."""
+    # LAPACK may not return on NaN.
+    matrix = jnp.nan_to_num(lax.stop_gradient(matrix), posinf=0, neginf=0)
+    return _unbatched(lambda a: tuple(jnp.linalg.svd(a, full_matrices=False)))(matrix)
 
 
 def refined_solve(multiply: Operator, nearly_solve: Operator, right: Array) -> Array:

@@ -8,8 +8,9 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PyTree
+
+from .host import call_host
 
 
 def on_host(
@@ -20,15 +21,12 @@ def on_host(
 ) -> PyTree[Array]:
     """Calls `search(points, rows)` on the rows that are present, and at least one."""
 
-    def run(points: Any, present: Any) -> PyTree[np.ndarray]:
+    def run(points: np.ndarray, present: np.ndarray) -> PyTree[np.ndarray]:
         # A fit that is failing anyway can bring NaN, or no rows at all.
-        rows = np.flatnonzero(present) if np.any(present) else np.zeros(1, int)
-        found = search(np.nan_to_num(np.asarray(points, float)[rows], posinf=0, neginf=0), rows)
-        return jax.tree.map(lambda part, shape: part.astype(shape.dtype), found, shapes)
+        rows = np.flatnonzero(present) if present.any() else np.zeros(1, int)
+        return search(np.nan_to_num(points[rows].astype(float), posinf=0, neginf=0), rows)
 
-    return jax.pure_callback(
-        run, shapes, lax.stop_gradient(points), present, vmap_method="sequential"
-    )
+    return call_host(run, shapes, points, present)
 
 
 def indices(*shape: int) -> jax.ShapeDtypeStruct:

@@ -12,13 +12,13 @@ from jaxtyping import Array, Bool, Float
 
 from .._limits import MAX_POLYNOMIAL_TERMS, MAX_VALUES, require_at_most
 from .elementary import epsilon
-from .linalg import dot, frozen_eigh, solve_definite
+from .linalg import dot, frozen_eigh
 from .pointwise import tiled
 from .scaling import rescale, weighted_mean
 
 RANK_CUT = 1e-3
-"""With the inputs scaled to a range of 2, samples must spread further than this along a direction
-to fix its coefficient. Dividing by less would turn rounded inputs into huge slopes."""
+"""With the inputs scaled to a range of 2, a direction along which samples spread less than this is
+weak. Dividing by so little could turn rounded inputs into huge slopes."""
 
 
 def monomials(x: Float[Array, "*batch d"], degree: int) -> Float[Array, "*batch q"]:
@@ -72,10 +72,28 @@ class Basis(NamedTuple):
         )
 
 
-def determined_basis(
+class CentredMonomials(NamedTuple):
+    """All but the constant, less their means over the samples that are present."""
+
+    origin: Float[Array, " d"]
+    scaled: Float[Array, "n d"]
+    share: Float[Array, "n 1"]
+    """One over the root of the number of samples; 0 for an absent one."""
+    centred: Float[Array, "n q-1"]
+    """Times `share` and `boosts`."""
+    means: Float[Array, " q-1"]
+    boosts: Float[Array, " q-1"]
+
+    def to_monomials(self, directions: Float[Array, "q-1 r"]) -> Float[Array, "q 1+r"]:
+        """The coefficients of the constant, and of each of these combinations of `centred`."""
+        directions *= self.boosts[:, None]
+        uncentred = jnp.concatenate([-dot(self.means[None], directions), directions])
+        return jnp.concatenate([jnp.eye(len(uncentred), 1), uncentred], axis=1)
+
+
+def centred_monomials(
     x: Float[Array, "n d"], weights: Float[Array, " n"], rates: Float[Array, " d"], degree: int
-) -> Basis:
-    """Spans the polynomials of least norm, with the constant unpenalised."""
+) -> CentredMonomials:
     count = math.comb(x.shape[1] + degree, degree) if degree >= 0 else 0
     remedy = "Use a lower degree or fewer inputs."
     require_at_most(MAX_POLYNOMIAL_TERMS, count, "polynomial terms", remedy)
@@ -83,20 +101,29 @@ def determined_basis(
 
     origin, present = weighted_mean(x, weights), (weights > 0).astype(x.dtype)
     scaled = present[:, None] * rescale(x, origin, rates)
-    terms, share = monomials(scaled, degree), present[:, None] / jnp.sqrt(present.sum())
-    if degree < 1:
-        kept = jnp.ones(count, bool)
-        return Basis(origin, scaled, share * terms, kept, jnp.eye(count), jnp.array(False))
-
-    boosts = jnp.ones(count - 1)
+    terms, share = monomials(scaled, degree)[:, 1:], present[:, None] / jnp.sqrt(present.sum())
+    boosts = jnp.ones(terms.shape[1])
     if degree > 1:
         # Higher powers are tiny on samples that cover a small part of the range. If there are
         # enough samples to fix them, they are measured at the samples' own size.
         reach = lax.stop_gradient(jnp.abs(scaled).max()).clip(RANK_CUT, 1)
         reach = jnp.where(present.sum() < count, 1, reach)
         boosts = reach * monomials(jnp.full_like(origin, 1 / reach), degree)[1:]
-    means = weighted_mean(terms[:, 1:], present)
-    centred = share * (terms[:, 1:] - means[None]) * boosts[None]
+    means = dot(present, terms) / present.sum()
+    centred = share * (terms - means[None]) * boosts[None]
+    return CentredMonomials(origin, scaled, share, centred, means, boosts)
+
+
+def determined_basis(
+    x: Float[Array, "n d"], weights: Float[Array, " n"], rates: Float[Array, " d"], degree: int
+) -> Basis:
+    """Spans the polynomials of least norm, with the constant unpenalised."""
+    terms = centred_monomials(x, weights, rates, degree)
+    origin, scaled, share, centred = terms[:4]
+    if degree < 1:
+        columns, kept = share[:, : degree + 1], jnp.ones(degree + 1, bool)
+        return Basis(origin, scaled, columns, kept, jnp.eye(degree + 1), jnp.array(False))
+
     gram = dot(centred.T, centred)
     variances, directions = frozen_eigh(gram)
     resolved = variances > 16 * epsilon(x) * variances[-1]
@@ -107,27 +134,5 @@ def determined_basis(
     directions *= kept[None] / jnp.sqrt(variances)
 
     columns = jnp.concatenate([share, dot(centred, directions)], axis=1)
-    directions *= boosts[:, None]
-    uncentred = jnp.concatenate([-dot(means[None], directions), directions])
-    to_monomials = jnp.concatenate([jnp.eye(count, 1), uncentred], axis=1)
-    has_weak = (resolved & ~kept).any()
-    return Basis(origin, scaled, columns, jnp.append(True, kept), to_monomials, has_weak)
-
-
-def least_squares(
-    x: Float[Array, "n d"],
-    y: Float[Array, "n k"],
-    weights: Float[Array, " n"],
-    inverse_ranges: Float[Array, " d"],
-    degree: int,
-) -> tuple[Polynomial, Float[Array, " n"]]:
-    """Returns the best polynomial, of least norm among equals, and each sample's leverage."""
-    rates = 2 * inverse_ranges
-    basis = determined_basis(x, weights, rates, degree)
-    weighted = basis.columns.T * (weights / weights.max())[None]
-    normal = dot(weighted, basis.columns) + jnp.diag(~basis.kept)
-    amounts = solve_definite(normal, dot(weighted, y))
-    # Beside a heavy row, the light ones are resolved only once its share is taken out.
-    amounts += solve_definite(normal, dot(weighted, y - dot(basis.columns, amounts)))
-    polynomial = Polynomial(basis.origin, rates, basis.monomial_coefficients(amounts), degree)
-    return polynomial, (basis.columns.T * solve_definite(normal, weighted)).sum(0)
+    kept, has_weak = jnp.append(True, kept), (resolved & ~kept).any()
+    return Basis(origin, scaled, columns, kept, terms.to_monomials(directions), has_weak)

@@ -14,13 +14,13 @@ from .tiles import in_tiles_of_width
 
 REPEAT_GAP = 5e-7
 """Samples this close in every input, as a share of its range, are replicates of one point."""
-_MAX_FOR_ALL_PAIRS = 6_000
+MAX_FOR_ALL_PAIRS = 6_000
 
 
 def first_repeats(scaled: Float[Array, "n d"], present: Bool[Array, " n"]) -> Int[Array, " n"]:
     """For each sample in the unit box, the first row that it repeats, which may be itself."""
     count = len(scaled)
-    search = _by_all_pairs if count <= _MAX_FOR_ALL_PAIRS else _by_tree
+    search = _by_all_pairs if count <= MAX_FOR_ALL_PAIRS else _by_tree
     return jnp.where(present, search(lax.stop_gradient(scaled), present), jnp.arange(count))
 
 

@@ -40,17 +40,20 @@ def rescale(
 
 
 def weighted_mean(values: Float[Array, "n c"], weights: Float[Array, " n"]) -> Float[Array, " c"]:
-    return dot(weights, values) / weights.sum()
+    """Measured from a sample, so that it is exact for a constant column.
+
+    The mean is then a sum, too. XLA would fuse a quotient into some later subtractions and round
+    it for others, which under a large offset puts one sample at two places.
+    """
+    anchor = lax.stop_gradient(values[jnp.argmax(weights)])
+    return anchor + dot(weights, values - anchor[None]) / weights.sum()
 
 
 def standardise(
     values: Float[Array, "n c"], weights: Float[Array, " n"]
 ) -> tuple[Float[Array, "n c"], Float[Array, " c"], Float[Array, " c"]]:
     """Returns columns of mean 0 and deviation 1 (0 if constant), the means and the deviations."""
-    # Measured from a sample, a constant column is exactly 0 and not rounding noise.
-    anchor = values[jnp.argmax(weights)]
-    offsets = values - anchor[None]
-    shift = weighted_mean(offsets, weights)
-    centred = jnp.where(weights[:, None] > 0, offsets - shift[None], 0)
-    deviation = root(weighted_mean(centred**2, weights))
-    return centred / nonzero(deviation)[None], anchor + shift, deviation
+    mean = weighted_mean(values, weights)
+    centred = jnp.where(weights[:, None] > 0, values - mean[None], 0)
+    deviation = root(dot(weights, centred**2) / weights.sum())
+    return centred / nonzero(deviation)[None], mean, deviation

@@ -63,7 +63,11 @@ class Criteria(eqx.Module):
         with jax.disable_jit():
             traced = jax.make_jaxpr(criteria)(outputs)
         self.program = _Program(str(traced.jaxpr), traced.jaxpr)
-        self.constants = [jnp.asarray(constant) for constant in traced.consts]
+        # A search reads its constants later, when the caller may have changed them.
+        self.constants = [
+            jnp.asarray(np.array(constant) if isinstance(constant, np.ndarray) else constant)
+            for constant in traced.consts
+        ]
 
     def __call__(self, y: Float[Array, " k"]) -> Float[Array, " c"]:
         return eval_jaxpr(self.program.jaxpr, self.constants, y)[0]

@@ -7,6 +7,7 @@ import numpy as np
 from .._api.model import AbstractModel
 from .._data.arrays import Numbers, to_numbers
 from .._data.checks import require_ordered
+from .._data.labels import shared_names
 from .._limits import MAX_INPUTS, require_at_most
 
 
@@ -23,7 +24,8 @@ class Domain(NamedTuple):
     @classmethod
     def read(cls, lb: Any, ub: Any) -> Self:
         """The domain of a user's bounds, one of which may be a number that serves every input."""
-        lb, ub = to_numbers(lb, "`lb`"), to_numbers(ub, "`ub`")
+        names = shared_names(lb, ub)
+        lb, ub = to_numbers(lb, "`lb`", names), to_numbers(ub, "`ub`", names)
         shapes = {lb.shape, ub.shape} - {()}
         if len(shapes) > 1 or any(len(shape) > 1 or 0 in shape for shape in shapes):
             raise ValueError(

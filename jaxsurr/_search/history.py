@@ -49,6 +49,9 @@ class History(Sequence[Run]):
         levels = np.bincount(self.fidelity).tolist()
         return f"History(runs by level {levels}, {self.failed.sum()} failed, cost {self.spent:.6g})"
 
+    def at_costs(self, costs: Float[np.ndarray, " levels"]) -> Self:
+        return type(self)(tuple(run._replace(cost=float(costs[run.fidelity])) for run in self))
+
     def plus(self, run: Run) -> Self:
         return type(self)((*self.runs, run))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._api.fitting import fit, update
 from .._api.model import AbstractModel, model_of
-from .._api.querying import with_error_bars
+from .._api.querying import with_posterior
 from .._api.state import seed_of
 from .._base import AbstractStructure, require_structure
 from .._fidelity.cokriging.structure import CoKrigingStructure
@@ -111,4 +111,4 @@ def _require_suitable(structure: AbstractStructure, domain: Domain, levels: int)
     require_structure(structure, "`structure`")
     x, y = np.stack(domain), np.arange(2.0)
     low = [(x, y)] * (levels - 1) or None
-    with_error_bars(jax.eval_shape(lambda y: fit(structure, x, y, low=low), y))
+    with_posterior(jax.eval_shape(lambda y: fit(structure, x, y, low=low), y))

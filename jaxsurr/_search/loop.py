@@ -15,12 +15,14 @@ from tqdm.auto import tqdm
 
 from .._base import AbstractStructure, show
 from .._data.arrays import to_numbers
+from .._data.labels import index_names
 from .._data.settings import require_positive
 from .criteria import Constraints, Criteria, OutputFunction, is_feasible, ranking, read_functions
 from .domain import Domain
 from .history import Checkpoint, History, Run
 from .learner import Learner
 from .next_run import read_costs
+from .outage import without_outages
 from .planner import Planner
 from .runs import padded_rows
 
@@ -62,8 +64,10 @@ def optimize(
 ) -> Optimization:
     """Minimises the last of `functions`, with the help of the cheaper ones, within a budget.
 
-    A run that raises or returns NaN is charged, recorded and avoided. Ctrl-C returns the result
-    so far. Any error that does escape carries the runs made, as its `history` attribute.
+    A run that raises or returns NaN is charged, recorded and avoided. If runs fail even where they
+    had succeeded, or no high-fidelity run succeeds, it raises a `RuntimeError`; resuming is not
+    charged for those. Ctrl-C returns the result so far. Any error that does escape carries the
+    runs made, as its `history` attribute.
 
     Args:
         functions: One a level, cheapest first. Each takes one point as a NumPy array (a number,
@@ -71,7 +75,8 @@ def optimize(
         lb: The domain's lower corner.
         ub: Its upper corner.
         costs: Of one run at each level, cheapest first.
-        budget: The most to spend, in the unit of `costs`, counting a checkpoint's runs.
+        budget: The most to spend, in the unit of `costs`, counting a checkpoint's runs at these
+            costs.
         objective: As for `find_minimum`.
         constraints: As for `find_minimum`.
         structure: One with error bars. By default co-kriging, or Kriging for one level.
@@ -90,7 +95,7 @@ def optimize(
     file = (
         None if checkpoint is None else Checkpoint(Path(checkpoint).resolve(), domain, len(costs))
     )
-    history = file.read() if file else History()
+    history = _resume(file, costs) if file else History()
     top, interrupted = len(costs) - 1, False
 
     @functools.cache
@@ -112,7 +117,6 @@ def optimize(
                 if file:
                     file.write(history)
                 _report(bar, history, *best()[1:])
-        _require_success(history, top)
         learner.learn(history)
     except KeyboardInterrupt:
         interrupted = True
@@ -126,11 +130,38 @@ def optimize(
     return Optimization(*best(), learner.model, history, interrupted)
 
 
+def _resume(file: Checkpoint, costs: np.ndarray) -> History:
+    saved = file.read()
+    history = without_outages(saved, len(costs))
+    priced = history.at_costs(costs)
+    if saved:
+        notes = [f"Resumed {len(history)} runs from {file.path}, at a cost of {priced.spent:.6g}."]
+        if not np.array_equal(priced.cost, history.cost):
+            notes.append(f"They are priced anew: at the saved costs it was {history.spent:.6g}.")
+        if dropped := len(saved) - len(history):
+            notes.append(f"{dropped} more failed while a level was down, and are not charged.")
+        _logger.warning(" ".join(notes))
+    return priced
+
+
+def _by_label(simulations: list[Simulation]) -> list[Simulation]:
+    """The simulations, with outputs that are series all in the order of the first."""
+    names = None
+
+    def run(simulation: Simulation, x: Any) -> Any:
+        nonlocal names
+        result = simulation(x)
+        names = names or index_names(result)
+        return to_numbers(result, "The result", names)
+
+    return [functools.partial(run, simulation) for simulation in simulations]
+
+
 def _read_simulations(functions: Any) -> list[Simulation]:
     simulations = list(functions) if isinstance(functions, Sequence) else [functions]
     if not simulations or not all(map(callable, simulations)):
         raise TypeError(f"`functions` must list one function a level, but is {functions!r}.")
-    return simulations
+    return _by_label(simulations)
 
 
 def _read_budget(budget: Any, costs: np.ndarray) -> float:
@@ -147,8 +178,8 @@ def _read_budget(budget: Any, costs: np.ndarray) -> float:
 def _make_run(simulation: Simulation, x: np.ndarray, level: int, cost: float) -> Run:
     run = Run(np.array(x), level, float(cost), None, None)
     try:
-        # Copies both ways, since a simulation may overwrite its argument or reuse its result.
-        y = np.array(to_numbers(simulation(run.x.copy()[()]), "The result"))
+        # A simulation may overwrite its argument.
+        y = simulation(run.x.copy()[()])
     except Exception as error:
         return run._replace(error=f"{type(error).__name__}: {error}")
     if y.size == 0 or not np.isfinite(y).all():
@@ -175,12 +206,6 @@ def _report(bar: tqdm, history: History, best: Any, feasible: bool) -> None:
     runs = f"runs by level {np.bincount(history.fidelity).tolist()}"
     bar.n = history.spent
     bar.set_postfix_str(f"{runs}, best {show(np.asarray(best))}" if feasible else runs)
-
-
-def _require_success(history: History, top: int) -> None:
-    if not history.succeeded_at(top).any():
-        errors = [run.error for run in history if run.fidelity == top] or ["None was in budget."]
-        raise RuntimeError(f"No high-fidelity run succeeded. The last one says: {errors[-1]}")
 
 
 def _best_so_far(history: History, top: int, criteria: Criteria | None) -> tuple[Any, Any, bool]:

@@ -12,9 +12,10 @@ from jaxtyping import Float, Int
 from .._api.failure import check
 from .._api.fitting import reserve, update
 from .._api.model import AbstractModel, require_concrete, require_single
-from .._api.querying import with_error_bars
+from .._api.querying import with_error_bars, with_posterior
 from .._data.arrays import to_numbers
 from .._data.settings import require_integer, require_one_of, require_positive
+from .._limits import TooLarge
 from .accuracy import rate_for_accuracy
 from .criteria import Constraints, Criteria, OutputFunction
 from .designs import generator
@@ -69,7 +70,9 @@ def suggest(
         key: For the search's starting points. The default is fixed, so answers repeat.
     """
     require_single(model)
-    model = with_error_bars(model)
+    with_posterior(model)
+    if goal == "accuracy":
+        with_error_bars(model, None, "covariance", "noise_variance")
     require_concrete(model, "suggest")
     check(model)
     require_integer("n", n, 1, MAX_RUNS)
@@ -146,19 +149,30 @@ def _read_runs(model: AbstractModel, runs: Any, name: str) -> Sites:
         if np.shape(fidelity) not in {(), (len(x),)}:
             raise ValueError(f"`{name}` has {len(x)} points but {np.size(fidelity)} fidelities.")
         points += list(x)
-        depths += [_depth_of(model, each) for each in np.broadcast_to(fidelity, len(x)).tolist()]
+        depths += [
+            _depth_of(model, each, name) for each in np.broadcast_to(fidelity, len(x)).tolist()
+        ]
     return np.reshape(points, (-1, layout.inputs)), np.array(depths, int)
 
 
 def _has_fidelity(runs: Any, inputs: int) -> bool:
-    """Tells `(x, fidelity)` from a tuple of two points, or of one point's two coordinates."""
+    """Tells `(x, fidelity)` from two points or two coordinates by shape, never by number type."""
     if not isinstance(runs, tuple) or len(runs) != 2:
         return False
-    return np.asarray(runs[1]).dtype.kind in "iuU" and (inputs == 1 or np.ndim(runs[0]) > 0)
+    return inputs == 1 or np.shape(runs[0]) not in {(), np.shape(runs[1])}
 
 
-def _depth_of(model: AbstractModel, fidelity: Any) -> int:
-    return 0 if model.num_levels == 1 and fidelity in (0, "high") else model.depth_of(fidelity)
+def _depth_of(model: AbstractModel, fidelity: Any, name: str) -> int:
+    if isinstance(fidelity, float) and fidelity.is_integer():
+        fidelity = int(fidelity)
+    if model.num_levels == 1 and fidelity in (0, "high"):
+        return 0
+    try:
+        return model.depth_of(fidelity)
+    except ValueError as error:
+        raise ValueError(
+            f"{error} In `{name}`, a tuple of two is (x, fidelity); give two points as a list."
+        ) from None
 
 
 def _with_room(model: AbstractModel, runs: int) -> AbstractModel:
@@ -167,7 +181,10 @@ def _with_room(model: AbstractModel, runs: int) -> AbstractModel:
     if all(size + runs <= table.capacity for size, table in levels):
         return model
     high, *low = (-(size + runs) % 16 + runs for size, _ in levels)
-    return reserve(model, low[::-1] or 0, high)
+    try:
+        return reserve(model, low[::-1] or 0, high)
+    except TooLarge:
+        return model
 
 
 def _as_if_run(model: AbstractModel, x: np.ndarray, level: int) -> AbstractModel:

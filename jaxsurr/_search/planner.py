@@ -15,6 +15,7 @@ from .history import History, total_cost
 from .learner import Learner
 from .minimum import locate_minimum
 from .next_run import Choice, best_run
+from .outage import check_run, require_working
 from .promise import rate_for_minimum
 from .runs import LEAST_GAP, Failures
 
@@ -47,11 +48,14 @@ class Planner:
             raise ValueError(f"`initial` must hold one size for each of the {len(costs)} levels.")
 
     def next_run(self, history: History, criteria: Criteria | None) -> tuple[Any, int] | None:
-        """A point and a level, or None once the budget allows no more."""
+        """A point and a level, or None once the budget allows no more. Raises for an outage."""
         tries = np.bincount(history.fidelity, minlength=len(self._costs))
         affordable = np.array([self._can_afford(history, level) for level in range(len(tries))])
+        require_working(history, self._initial, finished=not affordable[-1])
         if not affordable[-1]:
             return None
+        if (check := check_run(history, len(tries))) and affordable[check.fidelity]:
+            return check.x, check.fidelity
         for level, size in enumerate(self._initial):
             if affordable[level] and tries[level] < size:
                 return self._design_point(int(tries[level])), level

@@ -1,9 +1,12 @@
 """A model's file: a zip archive of a JSON manifest and one `.npy` member an array."""
 
+import contextlib
+import errno
 import json
 import math
 import os
 import zipfile
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -43,7 +46,7 @@ def save(path: str | os.PathLike[str], model: Any) -> None:
         "format": FORMAT,
         "version": VERSION,
         "structure": describe(structure),
-        "layout": model.layout._asdict(),
+        "layout": {k: v for k, v in model.layout._asdict().items() if k != "precision"},
         "counts": model.counts,
         "capacities": [table.capacity for table in state.tables],
         "bounds": [bound is not None for bound in state.bounds],
@@ -53,7 +56,7 @@ def save(path: str | os.PathLike[str], model: Any) -> None:
     if '{"own": ' in json.dumps(manifest["structure"]):
         manifest["probe"] = over_stack(_probe, state)(model.state).tolist()
     arrays = _by_name(state)
-    expected = _by_name(_template(structure, manifest))
+    expected = _by_name(_template(structure, _blank_arguments(manifest), stack))
     if _shapes(arrays) != _shapes(expected):
         raise ValueError("This model is not what its structure fits, so it could not be loaded.")
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
@@ -72,25 +75,51 @@ def load(path: str | os.PathLike[str], *, structure: AbstractStructure | None = 
             loss, optimiser or structure.
     """
     with open(path, "rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                return _read(archive, os.fstat(file.fileno()).st_size, structure)
-        except (_Refusal, MissingCode) as error:
-            raise ValueError(f"Cannot load {path}. {error}") from None
-        except Exception as error:  # damage can surface from zip, JSON, NumPy or a constructor
-            raise ValueError(
-                f"{path} is not a jaxsurr model, or it is cut short or damaged: {error}"
-            ) from error
+        with _reading(path):
+            archive = zipfile.ZipFile(file)
+            manifest = _read_manifest(archive)
+            fitted_with, layout = _structure_of(manifest, structure), _layout_of(manifest)
+            blank, stack = _blank_arguments(manifest), tuple(map(int, manifest["stack"]))
+        template = _template(fitted_with, blank, stack)
+        with _reading(path):
+            state = _read_state(archive, os.fstat(file.fileno()).st_size, template)
+            counts, probe = _counts_of(manifest, state), manifest.get("probe")
+    state = state._replace(surrogate=over_stack(_restored, state)(state.surrogate))
+    if probe is not None and not _predicts(state, probe):
+        raise ValueError(
+            f"Cannot load {path}. `structure` differs from the saved one: the model predicts "
+            "otherwise."
+        )
+    return model_of(state, layout, counts)
 
 
-def _read(archive: zipfile.ZipFile, size: int, given: AbstractStructure | None) -> AbstractModel:
+@contextlib.contextmanager
+def _reading(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Blames the file for what the block raises, so no model's own code may run in it."""
+    try:
+        yield
+    except (_Refusal, MissingCode) as error:
+        raise ValueError(f"Cannot load {path}. {error}") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # damage can surface from zip, JSON, NumPy or a constructor
+        if isinstance(error, OSError) and error.errno != errno.EINVAL:  # other than a bad offset
+            raise
+        raise ValueError(
+            f"{path} is not a jaxsurr model, or it is cut short or damaged: {error}"
+        ) from error
+
+
+def _read_manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
     if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
         raise ValueError("its members are compressed")
     require_at_most(_MAX_MANIFEST_BYTES, archive.getinfo(_MANIFEST).file_size, "manifest bytes")
     manifest = json.loads(archive.read(_MANIFEST))
     _require_readable(manifest)
+    return manifest
 
-    template = _template(_structure_of(manifest, given), manifest)
+
+def _read_state(archive: zipfile.ZipFile, size: int, template: State) -> State:
     expected = _by_name(template)
     numbers = sum(math.prod(blank.shape) for blank in expected.values())
     if 4 * numbers > size:
@@ -98,17 +127,21 @@ def _read(archive: zipfile.ZipFile, size: int, given: AbstractStructure | None) 
     if unexpected := set(archive.namelist()) ^ {_MANIFEST, *expected}:
         raise ValueError(f"its arrays are not those of its structure, at {min(unexpected)}")
     leaves = [_read_array(archive, name, blank) for name, blank in expected.items()]
+    return jax.tree.unflatten(jax.tree.structure(template), leaves)
 
-    state = jax.tree.unflatten(jax.tree.structure(template), leaves)
-    state = state._replace(surrogate=over_stack(_restored, state)(state.surrogate))
-    if "probe" in manifest:
-        probe = over_stack(_probe, state)(state)
-        if not np.allclose(probe, manifest["probe"], rtol=1e-4, atol=0, equal_nan=True):
-            raise _Refusal("`structure` differs from the saved one: the model predicts otherwise.")
+
+def _counts_of(manifest: dict[str, Any], state: State) -> tuple[int, ...] | None:
     counts = manifest["counts"] and tuple(manifest["counts"])
     if counts and not all(np.all(t.filled == n) for t, n in zip(state.tables, counts, strict=True)):
         raise ValueError("its row counts disagree")
-    return model_of(state, _layout_of(manifest), counts)
+    return counts
+
+
+def _predicts(state: State, saved: list) -> bool:
+    """Another CPU rounds otherwise, which near 0 only the outputs' range can measure."""
+    probe = over_stack(_probe, state)(state)
+    spread = over_stack(lambda state: state.samples.spread[None], state)(state)
+    return np.allclose(probe, saved, rtol=1e-4, atol=1e-4 * np.nan_to_num(spread), equal_nan=True)
 
 
 def _require_readable(manifest: dict[str, Any]) -> None:
@@ -137,20 +170,27 @@ def _structure_of(manifest: dict[str, Any], given: AbstractStructure | None) -> 
 
 
 def _layout_of(manifest: dict[str, Any]) -> Layout:
-    fields = manifest["layout"].items()
-    return Layout(**{name: None if value is None else tuple(value) for name, value in fields})  # pyright: ignore[reportArgumentType]
+    fields: Any = {name: value and tuple(value) for name, value in manifest["layout"].items()}
+    shapes = {name: tuple(fields[name]) for name in ("point_shape", "output_shape")}
+    return Layout(**fields | shapes, precision=working_dtype().name)
 
 
-def _template(structure: AbstractStructure, manifest: dict[str, Any]) -> State:
-    """The shapes that a fit would give. Tracing it allocates nothing, and applies every limit."""
+def _blank_arguments(manifest: dict[str, Any]) -> tuple[Any, ...]:
+    """The shapes of a fit's tables, bounds and seed."""
     layout = _layout_of(manifest)
     d, k = layout.inputs, layout.outputs
     for capacity in manifest["capacities"]:
         require_table(capacity, d, k)
     tables = tuple(Table(*map(_blank, [(n, d), (n, k), (n,), ()])) for n in manifest["capacities"])
     bounds = tuple(_blank((d,)) if given else None for given in manifest["bounds"])
-    one = _compact(jax.eval_shape(first_state, structure, tables, bounds, _blank((2, 2))))
-    stack = tuple(manifest["stack"])
+    return tables, bounds, _blank((2, 2))
+
+
+def _template(
+    structure: AbstractStructure, blank: tuple[Any, ...], stack: tuple[int, ...]
+) -> State:
+    """The shapes that a fit would give. Tracing it allocates nothing, and applies every limit."""
+    one = _compact(jax.eval_shape(first_state, structure, *blank))
     return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(stack + leaf.shape, leaf.dtype), one)
 
 

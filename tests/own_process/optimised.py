@@ -61,3 +61,24 @@ def test_a_million_queries_need_no_pairwise_matrix(function, inputs, limit):
     )
     memory = jax.jit(function).lower(model, queries).compile().memory_analysis()
     assert memory.temp_size_in_bytes < limit
+
+
+def test_cokriging(tmp_path):
+    x_low, x_high, queries = points(50), points(12), points(200)
+    model = js.fit(
+        js.CoKrigingStructure(), x_high, 2 * cheap(x_high) + x_high[:, 1], low=(x_low, cheap(x_low))
+    )
+    misses = np.abs(model(queries) - 2 * cheap(queries) - queries[:, 1])
+    assert misses.max() < 0.01
+    assert np.mean(misses <= 1.96 * js.predict_std(model, queries)) > 0.8
+    js.save(tmp_path / "model", model)
+    assert np.array_equal(js.load(tmp_path / "model")(queries), model(queries))
+
+
+@pytest.mark.parametrize("structure", [js.KrigingStructure(), js.RadialBasisStructure("gaussian")])
+def test_a_large_offset_gives_a_sample_one_place(structure):
+    x = np.vstack([points(26), 0.3 + 2e-3 * points(6)])
+    for present in range(17, 32):
+        weights = np.arange(32)[::-1] < present
+        model = js.fit(structure, x + 1e7, expensive(x), weights=weights)
+        assert_close(model(x + 1e7)[weights], expensive(x)[weights], 1e-6)

@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ..._base import AbstractStructure
-from ..._data.arrays import is_traced, to_numbers
+from ..._data.crowding import Exactness
 from ..._data.samples import Samples
-from ..._data.settings import per_column, require_one_of, require_positive
+from ..._data.settings import per_column, require_one_of, require_positive, static_numbers
 from ..._limits import MAX_DENSE_SAMPLES, MAX_VALUES, require_at_most
 from ..._models.held_out import held_out_rows
 from ..._models.kriging.structure import KrigingStructure
@@ -107,8 +107,15 @@ class CoKrigingStructure(AbstractStructure):
     def cheaper(self) -> "CoKrigingStructure | None":
         return CoKrigingStructure(None, self._noises[:-1]) if self.has_levels else None
 
+    @property
+    def default_fidelity(self) -> None:
+        return None
+
     def alone(self) -> AbstractStructure:
         return KrigingStructure(noise=self._noises[-1])
+
+    def exactness(self) -> Exactness:
+        return Exactness(self._noises[-1] == 0, smooth=True)
 
     def failure_advice(self) -> str:
         return "It cannot reproduce the samples. If they are noisy, give that level noise='fit'."
@@ -163,13 +170,9 @@ def _level_noise(noise: Any) -> LevelNoise:
     if isinstance(noise, str):
         require_one_of("noise", noise, ["fit"])
         return noise
-    if is_traced(noise):
-        raise TypeError("Co-kriging's `noise` is static: it cannot be traced or differentiated.")
-    variances = np.asarray(to_numbers(noise, "`noise`"))
-    require_positive("noise", variances, or_zero=True)
-    if variances.ndim == 0 or not variances.any():
-        return float(variances.max(initial=0))
-    return tuple(variances.ravel().tolist())
+    variances = static_numbers(noise, "noise")
+    require_positive("noise", np.array(variances), or_zero=True)
+    return variances if np.any(variances) else 0.0
 
 
 def _require_room(samples: Samples) -> None:

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from ..._base import AbstractStructure
 from ..._data.arrays import is_traced
+from ..._data.crowding import Exactness
 from ..._data.samples import Samples
 from ..._data.settings import (
     optional_numbers,
@@ -74,6 +75,12 @@ class KrigingStructure(AbstractStructure):
     def arguments(self) -> dict[str, Any]:
         noise = "fit" if self.fits_noise else self.noise
         return {"p": self.p, "theta": self.theta, "kernel": self.kernel, "noise": noise}
+
+    def exactness(self) -> Exactness:
+        return Exactness(
+            not self.fits_noise and (self.noise is None or jnp.all(self.noise == 0)),
+            smooth=self.p is None or bool(np.max(self.p) > 1),
+        )
 
     def failure_advice(self) -> str:
         flat = "The correlation may be too flat: raise `theta`, or leave it out. "

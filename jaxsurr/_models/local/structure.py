@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from ..._base import AbstractStructure, require_structure
+from ..._data.crowding import Exactness
 from ..._data.samples import Samples
 from ..._data.settings import require_integer
 from ..._limits import MAX_VALUES, require_at_most
@@ -41,6 +42,9 @@ class LocalStructure(AbstractStructure):
                 "LocalStructure takes a structure of one level. Use it as the `low_fid_structure` "
                 "or `high_fid_structure` of a VariableFidelityStructure."
             )
+
+    def exactness(self) -> Exactness:
+        return self.structure.exactness()
 
     def failure_advice(self) -> str:
         return self.structure.failure_advice()

@@ -1,0 +1,217 @@
+"""Samples that lie close together, and what an interpolant must do about them.
+
+Two runs of one point, with the inputs rounded differently, differ by the solver's noise over a tiny
+gap. A smooth interpolant carries that slope far. Crowded samples of a smooth function look alike
+but for their slope, which is no steeper than those to the samples further off.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from .._numerics.elementary import nonzero
+from .._numerics.kernels import pairwise_offsets, squared_norm
+from .._numerics.neighbours import indices, kd_tree, on_host
+from .._numerics.repeats import MAX_FOR_ALL_PAIRS, REPEAT_GAP, average_repeats
+from .._numerics.tiles import in_tiles_of_width
+from .samples import Samples
+
+_NEAR = 0.02
+"""Samples are near within this share of the spacing that as many would have on a grid."""
+_CLOSE = 0.1
+"""The same, for counting how many have noise beside them."""
+_CREDIBLE = 1.5
+"""Times the steepest slope to a sample that is not near."""
+_INHERITED = 0.8
+"""Residuals also hold the cheap model's error of slope: up to this share of the output's own."""
+_FEW = 8.0
+"""Slopes to few or distant samples underestimate the gradient. This many, or a spacing of half
+the range, double the allowance."""
+_MOST_NOISE = 0.05
+"""Of an output's range. Near samples that differ by more may straddle a real feature."""
+_MOST_REPEATS = 12
+"""More near samples than this resolve a region, and are no repeats of one run."""
+_WILD = 5.0
+"""A slope times the next gap, over the output's range, at which a spline swings by that range."""
+_NEIGHBOURS = 16
+
+
+class Exactness(NamedTuple):
+    """How a structure follows the samples of its highest level."""
+
+    interpolates: Bool[Array, ""] | bool = False
+    smooth: bool = False
+    """Whether it carries a slope past the samples, so that near-repeats must be averaged."""
+    overshoots: bool = False
+    """Whether it also has no length scale to shorten, so that noise makes it swing."""
+
+
+class Faults(NamedTuple):
+    """The rows for which an interpolant is refused."""
+
+    unresolved: Bool[Array, " n"]
+    """Merged with a sample that differs, in an input whose samples span many decades."""
+    swinging: Bool[Array, " n"]
+    """With a slope to a close sample that would throw the model far off."""
+
+
+class _Survey(NamedTuple):
+    """What each row's neighbours say."""
+
+    first: Int[Array, " n"]
+    """The first row that it repeats, which may be itself."""
+    noisy: Bool[Array, " n"]
+    """Whether the slope to a close sample, which is not a repeat, is not credible."""
+    wild: Bool[Array, " n"]
+
+
+def screen(
+    samples: Samples, exactness: Exactness, outputs: Float[Array, "n k"] | None = None
+) -> tuple[Samples, Faults]:
+    """Moves each set of near-repeats onto its mean point, which makes them replicates.
+
+    If `samples` holds residuals, `outputs` are the values that they were taken from.
+    """
+    none, exact = jnp.zeros_like(samples.present), exactness.interpolates
+    if exact is False:
+        return samples, Faults(none, none)
+    frozen = lax.stop_gradient(samples)
+    unresolved = exact & _unresolved(frozen)
+    if not exactness.smooth:
+        return samples, Faults(unresolved, none)
+    first, noisy, wild = _survey(
+        frozen, frozen.y if outputs is None else lax.stop_gradient(outputs)
+    )
+    first = jnp.where(exact, first, jnp.arange(len(first)))
+    x = average_repeats(samples.x, samples.weights, first)[0][first]
+    # Scattered samples of one input come close by chance, so noise shows all along them.
+    pervasive = noisy.sum() >= jnp.maximum(20, 0.04 * samples.present.sum())
+    swinging = exact & exactness.overshoots & (wild | noisy & pervasive)
+    return samples.replace(x=x), Faults(unresolved, swinging)
+
+
+def _unresolved(samples: Samples) -> Bool[Array, " n"]:
+    merged, first, present = samples.merged(), samples.first_repeats(), samples.present
+    moves = jnp.abs(samples.x - merged.x[first]) * samples.inverse_ranges[None]
+    misses = (jnp.abs(samples.y - merged.y[first]) / samples.spread[None]).max(1)
+    misses = jnp.where(present & (moves > 1e-15).any(1), misses, 0)
+    worst = jnp.argmax(misses)
+    # Noise between replicates is averaged. It is the graded samples around that speak of decades.
+    graded = (moves[worst] > 1e-15) & _graded_towards(samples, samples.x[worst], REPEAT_GAP)
+    at_zero = jnp.abs(samples.x[worst]) * samples.inverse_ranges < 2 * REPEAT_GAP
+    allowed = jnp.where(graded, jnp.where(at_zero, 1e-4, _MOST_NOISE / 2), jnp.inf).min()
+    return misses > allowed
+
+
+def _graded_towards(samples: Samples, point: Float[Array, " d"], least: float) -> Bool[Array, " d"]:
+    """The inputs in which far more samples crowd around `point` than an even spread would put."""
+    gaps = jnp.abs(samples.x - point[None]) * samples.inverse_ranges[None]
+    crowd = (samples.present[:, None] & (gaps > least) & (gaps < 2e-3)).sum(0)
+    return crowd >= jnp.maximum(0.05 * samples.present.sum(), 1 if least else 3)
+
+
+def _survey(samples: Samples, outputs: Float[Array, "n k"]) -> _Survey:
+    present, count = samples.present, len(samples.x)
+    x, y = samples.unit_x, jnp.stack([samples.y, outputs], -1) / samples.spread[None, :, None]
+    spacing = present.sum() ** (-1 / samples.varying_inputs)
+    # Towards the small end of an input that spans decades, ever steeper slopes are real.
+    small = jnp.abs(samples.x) * samples.inverse_ranges[None] < _CLOSE * spacing
+    graded = _graded_towards(samples, jnp.zeros_like(samples.lower), 0)
+    judged = present & ~(small & graded[None]).any(1)
+
+    everyone = jnp.arange(count)
+    nearest = None if count <= MAX_FOR_ALL_PAIRS else _nearest(x, present, _CLOSE * spacing)
+
+    def of_rows(tile: Array) -> _Survey:
+        rows = tile[:, 0].astype(int)
+        others = everyone[None] if nearest is None else nearest[rows]
+        offsets = [column[rows, None] - column[others] for column in x.T]
+        rises = jnp.abs(y[rows, None] - y[others])
+        both = judged[rows, None] & present[others]
+        return _judge(offsets, rises, both, rows, others, spacing)
+
+    def search(_: _Survey) -> _Survey:
+        width = (count if nearest is None else _NEIGHBOURS) * (8 + y[0].size)
+        first, noisy, wild = in_tiles_of_width(of_rows, everyone[:, None], width)
+        return _Survey(first[first], noisy, wild)
+
+    if nearest is None:
+        crowded = _any_close(x, present, _CLOSE * spacing)
+    else:
+        crowded = (nearest != everyone[:, None]).any()
+    # Under `vmap` a loop is skipped if no member needs it, while `cond` runs both branches.
+    none = jnp.zeros_like(x[:, 0] * y.sum((1, 2)), bool)  # under `shard_map`, it varies as they do
+    calm = _Survey(everyone + none, none, none)
+    return lax.while_loop(lambda c: c[0], lambda c: (~c[0], search(c[1])), (crowded, calm))[1]
+
+
+def _judge(
+    offsets: list[Float[Array, "m l"]],
+    rises: Float[Array, "m l k 2"],
+    present: Bool[Array, "m l"],
+    rows: Int[Array, " m"],
+    others: Int[Array, "#m l"],
+    spacing: Float[Array, ""],
+) -> _Survey:
+    """Each of `m` rows against `l` others. `rises` are of the fitted values, then the outputs."""
+    gaps = functools.reduce(jnp.maximum, map(jnp.abs, offsets))
+    distinct = present & (gaps >= REPEAT_GAP)
+    # Over the longest offset alone, a slope in a chance direction is about the gradient's length.
+    credible = jnp.maximum(_CREDIBLE * rises[..., 0], _INHERITED * rises[..., 1])
+    secants, rises = credible / nonzero(gaps)[..., None], rises[..., 0]
+    slopes = rises / nonzero(jnp.sqrt(squared_norm(offsets)))[..., None]
+
+    def incredible(within: Array) -> Bool[Array, "m l"]:
+        far = distinct & (gaps >= within)
+        steepest = jnp.where(far[..., None], secants, 0).max(1, keepdims=True)
+        allowance = 1 + jnp.maximum(_FEW / jnp.maximum(far.sum(1), 0.5), 2 * spacing)
+        limit = allowance[:, None, None] * jnp.maximum(steepest, _INHERITED)
+        return distinct & ~far & (slopes > limit).any(2)
+
+    def greatest(values: Array, among: Bool[Array, "m l"]) -> Array:
+        return jnp.where(among, values, 0).max(1)
+
+    near, rise = distinct & (gaps < _NEAR * spacing), rises.max(2)
+    is_repeat = (greatest(rise, near) < _MOST_NOISE) & (near.sum(1) < _MOST_REPEATS)
+    # Noise at one gap discredits all smaller ones, though some agree by luck.
+    doubted = incredible(_NEAR * spacing)
+    repeats = present & is_repeat[:, None] & (gaps <= greatest(gaps, doubted)[:, None])
+    repeats &= doubted.any(1, keepdims=True)
+    first = jnp.where(repeats, others, rows[:, None]).min(1)
+
+    apart = distinct & ~repeats
+    least = jnp.where(apart, gaps, 1).min(1, keepdims=True)
+    beside = apart & (gaps < 4 * least)
+    next_gap = jnp.where(apart & ~beside, gaps, 1).min(1)
+    wild = greatest(slopes.max(2), beside & doubted) * next_gap > _WILD
+    return _Survey(first, (incredible(_CLOSE * spacing) & apart & (rise > 2e-4)).any(1), wild)
+
+
+def _any_close(x: Float[Array, "n d"], present: Bool[Array, " n"], reach: Array) -> Bool[Array, ""]:
+    x = jnp.where(present[:, None], x, jnp.finfo(x.dtype).max ** 0.5)
+
+    def least_gaps(tile: Array) -> Array:
+        gaps = functools.reduce(jnp.maximum, map(jnp.abs, pairwise_offsets(tile, x)))
+        return jnp.where(gaps < REPEAT_GAP, 1, gaps).min(1)
+
+    return in_tiles_of_width(least_gaps, x, len(x)).min() < reach
+
+
+def _nearest(
+    x: Float[Array, "n d"], present: Bool[Array, " n"], reach: Float[Array, ""]
+) -> Int[Array, "n neighbours"]:
+    """The nearest rows to each one that has another within `reach`; for the rest, itself."""
+
+    def search(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        found = np.repeat(np.arange(len(x), dtype=np.int32)[:, None], _NEIGHBOURS, 1)
+        query = functools.partial(kd_tree(points).query, p=np.inf, workers=-1)
+        crowded = np.isfinite(query(points, [2], distance_upper_bound=1)[0][:, 0])
+        ranks = np.arange(1, min(_NEIGHBOURS, len(rows)) + 1)
+        found[rows[crowded], : len(ranks)] = rows[query(points[crowded], ranks)[1]]
+        return found
+
+    return on_host(search, indices(len(x), _NEIGHBOURS), x / reach, present)
