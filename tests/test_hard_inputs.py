@@ -122,6 +122,8 @@ def test_runs_repeated_with_rounded_inputs(name, decimals):
         return (both, y), [np.concatenate([(a[:2] + a[-2:]) / 2, a[2:-2]]) for a in (both, y)]
 
     (high, mean_high), (low, mean_low) = repeated(X_HIGH, expensive), repeated(X_LOW, cheap)
+    if name == "cokriging":  # its cheap level learns the noise, from both runs of a pair
+        mean_low = low
     model = fit(name, *high, *low)
     assert_close(ask(model, high[0]), high[1], 1.2e-3)
     if name != "inverse_distance":  # it cannot swing, and weighs a crowd by its numbers
