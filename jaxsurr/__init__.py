@@ -1,8 +1,8 @@
 """Variable-fidelity surrogate models on JAX."""
 
 from . import _precision  # noqa: F401
-from ._api.cross_validation import CrossValidation, cross_validate
-from ._api.failure import check
+from ._analysis.cross_validation import CrossValidation, cross_validate
+from ._api.checking import check
 from ._api.fitting import fit, reserve, update
 from ._api.model import SingleFidelitySurrogate, VariableFidelitySurrogate
 from ._api.querying import draw, predict, predict_std

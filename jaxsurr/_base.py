@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import equinox as eqx
 import jax
@@ -30,11 +30,6 @@ class AbstractSurrogate(eqx.Module):
     def evaluate_batch(self, points: Float[Array, "m d"]) -> Float[Array, "m k"]:
         return in_tiles(jax.vmap(self.evaluate), points, LARGE_TILE)
 
-    @property
-    def cheaper(self) -> "AbstractSurrogate | None":
-        """The surrogate of the next level down, if there is one."""
-        return None
-
     def hyperparameters(self) -> dict[str, Any]:
         """What the fit chose, by name and in the user's units, for printing."""
         return {}
@@ -52,10 +47,14 @@ class AbstractSurrogate(eqx.Module):
         """The posterior variance of the function, without observation noise."""
         raise NotImplementedError
 
-    def covariance(
-        self, a: Float[Array, "m d"], b: Float[Array, "l d"], depths: tuple[int, int] = (0, 0)
-    ) -> Float[Array, "k m l"]:
-        """The posterior covariance between `a` and `b`, each taken `depths` levels further down."""
+    def moments(
+        self, points: Float[Array, "m d"]
+    ) -> tuple[Float[Array, "m k"], Float[Array, "m k"]]:
+        """The means and variances at a few points, for a surrogate that can share their work."""
+        return self.evaluate_batch(points), jax.vmap(self.variance)(points)
+
+    def covariance(self, a: Float[Array, "m d"], b: Float[Array, "l d"]) -> Float[Array, "k m l"]:
+        """The posterior covariance between the points `a` and `b`."""
         raise NotImplementedError
 
     def noise_variance(self) -> Float[Array, " k"]:
@@ -77,20 +76,24 @@ class AbstractSurrogate(eqx.Module):
         return self
 
 
-class AbstractStructure(eqx.Module):
+Fitted = TypeVar("Fitted", bound=AbstractSurrogate)
+HeldOut = tuple[Float[Array, "n k"], Float[Array, "n k"] | None]
+
+
+class AbstractStructure(eqx.Module, Generic[Fitted]):
     """A kind of model and its settings. Only `fit` is required."""
 
+    takes_levels: ClassVar[bool] = False
+
     @abc.abstractmethod
-    def fit(self, samples: Samples, key: PRNGKeyArray) -> AbstractSurrogate:
+    def fit(self, samples: Samples, key: PRNGKeyArray) -> Fitted:
         """A pure function that can be traced. Rows of weight 0 must have no effect."""
 
-    def refit(self, previous: Any, samples: Samples, key: PRNGKeyArray) -> AbstractSurrogate:
+    def refit(self, previous: Fitted, samples: Samples, key: PRNGKeyArray) -> Fitted:
         """`fit`, keeping the hyperparameters of the surrogate `previous`."""
         return self.fit(samples, key)
 
-    def leave_one_out(
-        self, fitted: Any, samples: Samples
-    ) -> tuple[Float[Array, "n k"], Float[Array, "n k"] | None] | None:
+    def leave_one_out(self, fitted: Fitted, samples: Samples) -> HeldOut | None:
         """Each row's residual, with its variance, when it and its repeats are left out.
 
         `None`, or NaN for one row, means that there is no closed form and `refit` must be used.
@@ -113,38 +116,6 @@ class AbstractStructure(eqx.Module):
     def arguments(self) -> dict[str, Any]:
         """The keywords that construct this structure again."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-
-    @property
-    def has_levels(self) -> bool:
-        """Whether it reads `samples.cheaper`, and implements the four methods below."""
-        return False
-
-    def split(self, rows: int) -> list[int]:
-        """How many of the rows of one table go to each level, the highest fidelity first."""
-        return [rows]
-
-    def for_levels(self, sizes: list[int]) -> "AbstractStructure":
-        """The structure that fits levels of these sizes, the highest fidelity first."""
-        if len(sizes) > 1:
-            raise ValueError(
-                f"{type(self).__name__} has a single level, so it takes no `low=`. "
-                "Use VariableFidelityStructure or CoKrigingStructure."
-            )
-        return self
-
-    @property
-    def cheaper(self) -> "AbstractStructure | None":
-        """The structure of the next level down."""
-        return None
-
-    @property
-    def default_fidelity(self) -> str | None:
-        """The level that `update` adds to when it is not told; None if it must be."""
-        return "low"
-
-    def alone(self) -> "AbstractStructure":
-        """What a user with no cheap data would fit instead."""
-        return self
 
     def __check_init__(self) -> None:
         self.validate()

@@ -1,21 +1,22 @@
 """Pictures of models and of cross-validations."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from ._api.cross_validation import CrossValidation
-from ._api.failure import check
+from ._analysis.cross_validation import CrossValidation
+from ._api.checking import check
 from ._api.model import AbstractModel, require_single
-from ._api.querying import Z95, predict_std
+from ._api.querying import Z95
 from ._data.arrays import to_numbers
 from ._data.checks import level_name
 from ._data.labels import Names
 from ._data.layout import labels
 
-_CURVE_POINTS = 400
-_CONTOUR_POINTS = 120
+_CURVE_POINTS = 384
+_CONTOUR_POINTS = 90
 
 
 def plot(subject: Any, *, ax: Any = None, output: int | str | None = None, at: Any = None) -> Any:
@@ -107,7 +108,9 @@ def _label(panel: Any, x: str, y: str) -> None:
 
 def _slice_point(model: AbstractModel, at: Any) -> np.ndarray:
     point = np.ravel(
-        (model.lb + model.ub) / 2 if at is None else to_numbers(at, "`at`", model.input_names)
+        np.mean(model.state.dataset.domain(), 0)
+        if at is None
+        else to_numbers(at, "`at`", model.input_names)
     )
     if len(point) != model.layout.inputs:
         raise ValueError(f"`at` must be one point of {model.layout.inputs} inputs, not {at!r}.")
@@ -115,23 +118,22 @@ def _slice_point(model: AbstractModel, at: Any) -> np.ndarray:
 
 
 def _span(model: AbstractModel, column: int, count: int) -> np.ndarray:
-    lower, upper = float(np.ravel(model.lb)[column]), float(np.ravel(model.ub)[column])
+    lower, upper = (corner[column] for corner in model.state.dataset.domain())
     margin = 0 if upper > lower else abs(upper) / 10 or 1
     return np.linspace(lower - margin, upper + margin, count)
 
 
-def _ask(verb: Any, model: AbstractModel, points: np.ndarray, output: int) -> np.ndarray:
-    values = verb(model, points.reshape(-1, *model.layout.point_shape))
-    return np.reshape(values, (len(points), -1))[:, output]
-
-
-def _own_samples(level: AbstractModel) -> tuple[np.ndarray, np.ndarray]:
-    x, y, weights = map(np.asarray, level.state.tables[0][:3])
+def _own_samples(model: AbstractModel, fidelity: int) -> tuple[np.ndarray, np.ndarray]:
+    x, y, weights = map(np.asarray, model.state.dataset.levels[fidelity][:3])
     return x[weights > 0], y[weights > 0]
 
 
-def _name(model: AbstractModel, depth: int) -> str:
-    return level_name(depth, model.num_levels) if model.num_levels > 1 else "model"
+def _levels(model: AbstractModel) -> Iterator[tuple[int, str, dict[str, Any]]]:
+    """Each fidelity with its name and style, from the highest, which is drawn on top."""
+    count = model.num_levels
+    for rank, fidelity in enumerate(reversed(range(count))):
+        name = level_name(fidelity, count) if count > 1 else "model"
+        yield fidelity, name, {"color": f"C{rank}", "zorder": 3 - rank / 10}
 
 
 def _draw_slice(
@@ -139,41 +141,31 @@ def _draw_slice(
 ) -> None:
     along = _span(model, column, _CURVE_POINTS)
     points = np.where(np.arange(len(centre)) == column, along[:, None], centre[None])
-    for depth in range(model.num_levels):
-        level, style = model.below(depth), {"color": f"C{depth}", "zorder": 3 - depth / 10}
-        mean = _ask(AbstractModel.__call__, level, points, output)
-        panel.plot(along, mean, "--" if depth else "-", label=_name(model, depth), **style)
-        if depth == 0 and level.state.surrogate.has_error_bars:
-            half = Z95 * _ask(predict_std, level, points, output)
+    for fidelity, name, style in _levels(model):
+        posterior, is_top = model.posterior.at(fidelity), fidelity == model.num_levels - 1
+        mean = posterior.mean(points)[:, output]
+        panel.plot(along, mean, "-" if is_top else "--", label=name, **style)
+        if is_top and posterior.has_variance:
+            half = Z95 * np.sqrt(posterior.variance(points)[:, output])
             panel.fill_between(
                 along, mean - half, mean + half, color="C0", alpha=0.2, lw=0, label="95% band"
             )
         # With more inputs the samples lie off the slice, and would mislead.
         if len(centre) == 1:
-            x, y = _own_samples(level)
-            panel.scatter(
-                x,
-                y[:, output],
-                s=10 if depth else 36,
-                label=f"{_name(model, depth)} samples",
-                **style,
-            )
+            x, y = _own_samples(model, fidelity)
+            panel.scatter(x, y[:, output], s=36 if is_top else 10, label=f"{name} samples", **style)
     if len(centre) > 1:
         panel.axvline(centre[column], color="grey", linewidth=0.6)
 
 
 def _draw_contours(panel: Any, model: AbstractModel, output: int) -> None:
     grid = np.meshgrid(*(_span(model, column, _CONTOUR_POINTS) for column in range(2)))
-    values = _ask(AbstractModel.__call__, model, np.stack(grid, -1).reshape(-1, 2), output)
+    values = model.posterior.mean(np.stack(grid, -1).reshape(-1, 2))[:, output]
     panel.figure.colorbar(panel.contourf(*grid, values.reshape(grid[0].shape), 20), ax=panel)
-    for depth in range(model.num_levels):
-        x, _ = _own_samples(model.below(depth))
-        style = (
-            {"s": 8, "color": f"C{depth}"}
-            if depth
-            else {"s": 40, "color": "white", "edgecolor": "black"}
-        )
-        panel.scatter(*x.T, label=f"{_name(model, depth)} samples", zorder=3 - depth / 10, **style)
+    for fidelity, name, style in _levels(model):
+        top = {"s": 40, "color": "white", "edgecolor": "black"}
+        style |= top if fidelity == model.num_levels - 1 else {"s": 8}
+        panel.scatter(*_own_samples(model, fidelity)[0].T, label=f"{name} samples", **style)
 
 
 def _draw_validation(panel: Any, result: CrossValidation, output: int, name: str) -> None:

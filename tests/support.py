@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import jaxsurr as js
+from jaxsurr import _compile
 
 NINE = {
     "radial": js.RadialBasisStructure("cubic"),
@@ -48,6 +49,11 @@ class SmootherStructure(js.AbstractStructure):
 def by_name(names):
     """Parameters that keep each structure's tests, and so its compilations, in one process."""
     return [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in names]
+
+
+def forget_calls():
+    """So that earlier tests do not make the next call the one that is compiled as a repeat."""
+    _compile._calls.clear()
 
 
 def reproduction_tolerance(name):

@@ -303,7 +303,7 @@ def test_spare_rows_do_not_pass_a_limit():
         model = js.fit(js.CoKrigingStructure(), x, x, low=(x[:5], x[:5]))
         return js.update(model, 0.0, 0.0, fidelity="high")
 
-    assert jax.eval_shape(lambda: update(3700)).sizes == (3701, 5)
+    assert jax.eval_shape(lambda: update(3700)).num_high_fidel == 3701
 
 
 def test_error_bars_need_every_method_that_they_use():
@@ -321,7 +321,7 @@ def test_error_bars_need_every_method_that_they_use():
     assert js.predict_std(alone, QUERIES[0]) == 1 and js.cross_validate(alone).coverage is None
     with pytest.raises(TypeError, match="must define `covariance`"):
         js.draw(alone, QUERIES, jax.random.key(0))
-    for levels in (DoubtfulStructure(), kriging), (kriging, js.CoKrigingStructure(noise=[0])):
+    for levels in (DoubtfulStructure(), kriging), (kriging, DoubtfulStructure()):
         pair = eqx.filter_eval_shape(js.fit, js.VariableFidelityStructure(5, *levels), X_LOW, Y_LOW)
         with pytest.raises(TypeError, match="has no error bars"):
             js.predict_std(pair, QUERIES)

@@ -119,8 +119,12 @@ def test_rounding_in_a_very_accurate_cheap_level_does_no_harm():
 
 def test_joint_covariance_of_the_levels():
     model, x = uncertain(), np.vstack([QUERIES[:12], X_HIGH[:2]])
-    depths = [[(i, j) for j in range(2)] for i in range(2)]
-    blocks = jax.jit(lambda s: [[s.covariance(x, x, d)[0] for d in row] for row in depths])
+
+    @jax.jit
+    def blocks(top):
+        both = top.cross_covariance(x, x, 0)[0]
+        return [[top.covariance(x, x)[0], both], [both.T, top.cheaper.covariance(x, x)[0]]]
+
     joint = np.block(blocks(model.state.surrogate))
     assert_close(joint, joint.T, 1e-10)
     assert np.linalg.eigvalsh(joint).min() > -1e-10
@@ -136,14 +140,14 @@ def test_joint_covariance_of_the_levels():
 def test_leave_one_out_equals_refits():
     model = uncertain()
     state = model.state
-    closed_form = jax.jit(lambda s: s.structure.leave_one_out(s.surrogate, s.samples))
+    closed_form = jax.jit(lambda s: s.structure.leave_one_out(s.surrogate, s.levels))
     residuals, variances = closed_form(state)
 
     @jax.jit
     def without(state, row):
-        samples = state.samples
+        cheap, samples = state.levels
         fewer = samples.replace(weights=samples.weights.at[row].set(0))
-        surrogate = state.structure.refit(state.surrogate, fewer, state.key)
+        surrogate = state.structure.refit(state.surrogate, (cheap, fewer), state.key)
         point = samples.x[row]
         return samples.y[row] - surrogate.evaluate(point), surrogate.variance(point)
 

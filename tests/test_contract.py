@@ -14,6 +14,7 @@ from support import (
     central_difference,
     cheap,
     expensive,
+    forget_calls,
     points,
 )
 
@@ -56,6 +57,7 @@ def direction(like):
 @every_structure
 def test_update_equals_fit_and_leaves_the_old_model(name, traces):
     model = js.fit(STRUCTURES[name], X[:-3], Y[:-3])
+    forget_calls()
     before = jax.tree.map(np.array, jax.tree.leaves(model))
     update = functools.partial(js.update, fidelity="low" if name == "cokriging" else None)
     first = update(model, X[-3], Y[-3])
@@ -74,6 +76,7 @@ def test_update_equals_fit_and_leaves_the_old_model(name, traces):
 @every_structure
 def test_a_second_fit_does_not_trace(name, traces):
     fitted(name)
+    forget_calls()
     js.fit(STRUCTURES[name], X, Y)(QUERIES)
     traces.clear()
     js.fit(STRUCTURES[name], X[::-1], Y[::-1])(QUERIES[::-1])
@@ -122,20 +125,18 @@ def test_derivatives_with_respect_to_the_data(name):
     def total(x, y):
         return js.fit(structure, x, y)(QUERIES).sum()
 
-    def total_with_fixed_hyperparameters(x, y):
-        levels = zip(
-            model.state.tables, np.split(x, [HIGH]), np.split(y[:, None], [HIGH]), strict=True
-        )
-        tables = tuple(table._replace(x=x, y=y) for table, x, y in levels)
-        return refit(model.state._replace(tables=tables))
-
     @jax.jit
-    def refit(state):
-        return (
-            state.structure.refit(state.surrogate, state.samples, state.key)
-            .evaluate_batch(jnp.asarray(QUERIES))
-            .sum()
+    def total_with_fixed_hyperparameters(x, y):
+        state, levels = model.state, model.state.levels
+        rows = [slice(HIGH, None), slice(HIGH)]
+        moved = tuple(
+            level.replace(
+                x=level.x.at[: len(x[r])].set(x[r]), y=level.y.at[: len(y[r]), 0].set(y[r])
+            )
+            for level, r in zip(levels, rows, strict=True)
         )
+        surrogate = state.structure.refit(state.surrogate, moved, state.key)
+        return surrogate.evaluate_batch(jnp.asarray(QUERIES)).sum()
 
     with jax.debug_nans():
         by_x, by_y = jax.jit(jax.grad(total, (0, 1)))(X, Y)

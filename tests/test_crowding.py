@@ -72,10 +72,25 @@ def test_decades_are_reproduced_or_refused(structure):
     assert_close(js.fit(structure, DECADES, np.sin(DECADES))(DECADES), np.sin(DECADES), 1e-5)
 
 
-def test_a_resolved_boundary_layer_is_no_noise():
-    x = np.append(np.linspace(0, 1, 8), 0.5 + np.linspace(-2e-3, 2e-3, 8))
-    y = np.tanh((x - 0.5) / 1e-3)
-    assert_close(js.fit(CUBIC, x, y)(x), y, 1e-7)
+@pytest.mark.parametrize(
+    ("count", "feature"),
+    [
+        (8, np.tanh),
+        (8, lambda t: 0.03 * np.exp(-(t**2) / 2)),
+        (30, lambda t: 0.03 * np.exp(-3 * t**2)),
+    ],
+)
+def test_a_resolved_narrow_feature_is_no_noise(count, feature):
+    x = np.append(np.linspace(0, 1, 8), 0.5 + np.linspace(-1e-3, 1e-3, count))
+    y = x + feature((x - 0.5) / 5e-4)
+    assert_close(js.fit(CUBIC, x, y)(x), y, 1e-6)
+
+
+def test_many_repeats_with_measured_inputs():
+    x = np.vstack([points(30), points(30)[0] + 1e-4 * points(18)])
+    y = expensive(x) + np.append(np.zeros(30), 4e-3 * points(18, 1) - 2e-3)
+    model, without = js.fit(CUBIC, x, y), js.fit(CUBIC, x[:30], y[:30])
+    assert_close(model(points(50)), without(points(50)), 2e-3)
 
 
 def test_a_jump_between_near_samples_is_not_averaged_away():

@@ -23,6 +23,7 @@ SORTED = X.sort_values("a")
     ("call", "message"),
     [
         (lambda: js.fit(PLANE, SORTED, Y), r"x and y .* y\.loc\[x\.index\]"),
+        (lambda: js.fit(PLANE, X.drop(3), Y.drop(7).sort_values()), "x and y"),
         (lambda: js.fit(PLANE, SORTED.a, Y.to_frame()), "x and y"),
         (lambda: js.fit(PLANE, X, Y, weights=WEIGHTS[::-1]), "x and weights"),
         (lambda: js.fit(PLANE, X.to_numpy(), Y[::-1], weights=WEIGHTS), "y and weights"),
@@ -78,6 +79,8 @@ def test_bounds_are_matched_to_each_other():
     lb, ub = pd.Series({"a": 0, "b": 1}), pd.Series({"b": 100, "a": 2})
     assert np.array_equal(js.sample(8, lb, ub), js.sample(8, [0, 1], [2, 100]))
     assert js.fit(PLANE, X.to_numpy(), Y, lb=lb, ub=ub).ub.tolist() == [2, 100]
+    unrelated = ub.rename(lambda name: f"most {name}")[::-1]
+    assert np.array_equal(js.sample(8, lb, unrelated), js.sample(8, lb, ub))
     with pytest.raises(ValueError, match="same labels"):
         js.sample(8, lb, ub.rename({"a": "c"}))
 
@@ -88,6 +91,8 @@ def test_settings_are_matched_to_the_columns():
     labelled = js.RadialBasisStructure(scale_factor=pd.Series({"b": 9, "a": 1}))
     for structure in labelled, copy.deepcopy(labelled), pickle.loads(pickle.dumps(labelled)):
         assert_close(js.fit(structure, X, y)(queries), expected, 0)
+    numbered = js.RadialBasisStructure(scale_factor=pd.Series([9, 1]))
+    assert_close(js.fit(numbered, X.set_axis([1, 0], axis="columns"), y)(queries), expected, 0)
     with pytest.raises(ValueError, match="must cover all of the inputs"):
         js.fit(js.RadialBasisStructure(scale_factor=pd.Series({"b": 9, "c": 1})), X, y)
     with pytest.raises(TypeError, match="`p` is read by position"):

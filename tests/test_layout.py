@@ -1,6 +1,7 @@
 """Imports point one way, and use only public names of other libraries."""
 
 import ast
+import graphlib
 import importlib.util
 from pathlib import Path
 
@@ -12,14 +13,15 @@ PACKAGE = Path(jaxsurr.__file__).parent
 LAYERS = [
     {"__init__"},
     {"_plot", "_store"},
-    {"_search"},
+    {"_search", "_analysis"},
     {"_api"},
     {"_fidelity"},
     {"_models"},
+    {"_gp"},
     {"_base"},
     {"_data"},
     {"_numerics"},
-    {"_atomic", "_limits", "_precision"},
+    {"_atomic", "_compile", "_limits", "_precision"},
 ]
 DEPTHS = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 
@@ -49,3 +51,15 @@ def test_imports_point_down(part):
 
 def test_every_part_has_a_layer():
     assert {path.stem for path in PACKAGE.iterdir()} - {"py", "__pycache__"} == set(DEPTHS)
+
+
+def test_no_imports_go_round():
+    modules = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
+        for path in PACKAGE.rglob("*.py")
+    }
+    uses = {
+        module: {name.rpartition(".")[0] for name in imported_names(path)} & set(modules)
+        for module, path in modules.items()
+    }
+    assert set(graphlib.TopologicalSorter(uses).static_order()) == set(modules)

@@ -28,6 +28,22 @@ def test_dropout_is_on_in_training_alone():
     assert slope(eqx.nn.inference_mode(network)) == pytest.approx(1, abs=1e-3)
 
 
+def test_dropout_is_off_in_predictions_however_it_is_told():
+    class ByKey(eqx.Module):
+        dropout: eqx.nn.Dropout
+        line: eqx.nn.Linear
+
+        def __call__(self, x, key=None):
+            return self.line(self.dropout(x, key=key, inference=key is None))
+
+    class ByArgument(ByKey):
+        def __call__(self, x, key=None, inference=False):
+            return self.line(self.dropout(x, key=key, inference=inference))
+
+    for kind in ByKey, ByArgument:
+        assert slope(kind(eqx.nn.Dropout(0.5), LINE)) == pytest.approx(0.5, abs=0.02)
+
+
 def test_dropout_that_gets_no_key_is_refused():
     class Keyless(eqx.Module):
         dropout: eqx.nn.Dropout

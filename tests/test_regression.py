@@ -50,6 +50,13 @@ def test_just_enough_samples(degree, inputs, count, seed):
     assert_close(js.fit(BY_DEGREE[degree], x, y)(queries), expected, 1e-8 * np.abs(expected).max())
 
 
+@given(seed=st.integers(0, 999))
+def test_just_enough_samples_of_correlated_inputs(seed):
+    inlet, rise = points(6, 2, seed).T
+    x, y = 300 + np.column_stack([100 * inlet, 100 * inlet + rise]), (rise - 0.5) ** 2
+    assert_close(js.fit(BY_DEGREE[2], x, y)(x), y, 1e-7)
+
+
 def test_each_output_decides_about_a_narrow_direction():
     along, across = points(50).T
     x = np.column_stack([along, along + 1e-5 * across])

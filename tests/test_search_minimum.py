@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from support import forget_calls
 
 import jaxsurr as js
 
@@ -44,18 +45,19 @@ def test_an_active_constraint_holds_in_any_units():
         assert best.y[1] <= unit
 
 
-def test_a_changed_limit_is_read_afresh_without_compiling(traces):
+def test_a_changed_limit_is_read_afresh_without_compiling(compilations):
+    forget_calls()
     model, limit = bowl_and_disc(), np.array([1.0])
 
     def within_disc(y):
         return y[1:] - limit
 
     js.find_minimum(model, first, within_disc)
-    traces.clear()
+    compilations.clear()
     limit = np.array([0.25])
     best = js.find_minimum(model, lambda y: y[0], within_disc)
     np.testing.assert_allclose(best.x, [0.3, 0.4], atol=1e-5)
-    assert "locate_minimum" not in [trace["fun_name"] for trace in traces]
+    assert not compilations
 
     limit = np.array([-1.0])
     nearest = js.find_minimum(model, first, within_disc)

@@ -51,7 +51,7 @@ def test_it_ends_on_a_real_run_at_the_minimum(result):
     assert result.y < MINIMUM + 0.01
     assert result.feasible
     assert not result.interrupted
-    assert result.model.sizes == tuple(np.bincount(history.fidelity)[::-1])
+    assert result.model.num_high_fidel == np.sum(history.fidelity == 1)
     np.testing.assert_array_equal(np.sort(result.model.y), np.sort(history.y))
     np.testing.assert_allclose(result.model(result.x), result.y, atol=1e-6)
 
@@ -154,6 +154,20 @@ def test_an_outage_stops_it_and_is_not_charged(levels, tmp_path, caplog):
     assert after.y < MINIMUM + 0.01
 
 
+def test_a_typo_does_not_use_up_a_large_design():
+    with pytest.raises(RuntimeError, match="NameError") as caught:
+        optimize([lambda x: lwo(x), lambda x: hihg(x)], initial=[60, 9], budget=20)
+    assert np.bincount(caught.value.history.fidelity).tolist() == [6, 6]
+
+
+def test_an_outage_at_the_very_end_is_not_charged(tmp_path):
+    search = functools.partial(
+        optimize, costs=[1], budget=4, initial=4, checkpoint=tmp_path / "runs"
+    )
+    assert search(Stopping(3, ConnectionError)).history.failed.sum() == 2
+    assert search(high).history.failed.tolist() == [False] * 4
+
+
 def test_a_region_of_failures_is_no_outage(tmp_path):
     def fragile(x):
         return x if 0.3 < x < 0.45 else np.nan
@@ -174,13 +188,16 @@ def test_a_checkpoint_is_priced_at_the_costs_given(tmp_path, caplog):
     assert "at the saved costs it was 21600" in caplog.text
 
 
-def test_outputs_that_are_series_are_matched_by_label():
-    def stopped(x):
-        raise KeyboardInterrupt
-
-    outputs = pd.Series({"a": 1, "b": 2})
-    levels = [lambda x: outputs, lambda x: outputs[::-1], stopped]
-    history = optimize(levels, costs=[1, 1, 1], initial=[1, 1, 1], objective=lambda y: y[0]).history
+def test_outputs_that_are_series_are_matched_by_label_after_resuming_too(tmp_path):
+    outputs, stop = pd.Series({"a": 1, "b": 2}), Stopping(1, KeyboardInterrupt)
+    for middle in stop, lambda x: outputs[::-1]:
+        history = optimize(
+            [lambda x: outputs, middle, stop],
+            costs=[1, 1, 1],
+            initial=[1, 1, 1],
+            objective=lambda y: y[0],
+            checkpoint=tmp_path / "runs",
+        ).history
     assert history.y.tolist() == [[1, 2]] * 2
 
 

@@ -9,7 +9,7 @@ from scipy.integrate import quad
 from scipy.stats import norm
 
 import jaxsurr as js
-from jaxsurr._search.improvement import Belief, log_improvement, log_information_value
+from jaxsurr._search.acquisition import Moments, log_improvement, log_information_value
 
 pytestmark = pytest.mark.xdist_group("search_suggest")
 
@@ -52,14 +52,14 @@ def expected_improvement(mean, deviation, best):
 @pytest.mark.parametrize("z", [3, 0, -4.9, -5.1, -12, -300])
 def test_log_improvement_matches_quadrature_far_into_the_tail(z):
     integral, _ = quad(lambda t: t * np.exp(z * t - t**2 / 2), 0, 50 / max(1, -z))
-    belief = Belief(np.array([-2.0 * z]), np.array([4.0]), np.ones((1, 1)), np.zeros(()))
+    belief = Moments(np.array([-2.0 * z]), np.array([4.0]), np.ones((1, 1)), np.zeros(()))
     actual = jax.jit(log_improvement)(belief, 0.0, np.ones(1))
     np.testing.assert_allclose(actual, np.log(2 * integral) + norm.logpdf(z), atol=2e-4)
 
 
 def test_the_value_of_a_cheap_run_matches_quadrature():
     mean, variance = np.array([0.0, 0.2, 1.0]), np.array([1.0, 1.0, 2.0])
-    beliefs = Belief(mean[:, None], variance[:, None], np.ones((3, 1, 1)), np.zeros(3))
+    beliefs = Moments(mean[:, None], variance[:, None], np.ones((3, 1, 1)), np.zeros(3))
     value = functools.partial(jax.jit(log_information_value), beliefs, 0.5, np.ones(1))
     response = np.array([0.1, -0.7, 0.9])
 

@@ -189,10 +189,10 @@ def npy_header(shape, descr):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 2}, "newer format version 2.*Upgrade"),
+        ({"version": 3}, "newer format version 3.*Upgrade"),
         ({"format": "other"}, "not a jaxsurr model"),
         ({"capacities": [10, 10**12]}, "Too many samples"),
-        ({"stack": [10**9]}, "too many for its"),
+        ({"stack": [10**9]}, "in a stack of"),
         ({"counts": [10, 7]}, "row counts disagree"),
         ({"structure": {"class": "Popen", "arguments": {}}}, "not a jaxsurr model"),
         ({"box.npy": npy_header((10**12,), "<f8")}, "box.npy claims float64 of shape"),

@@ -10,22 +10,25 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._base import AbstractStructure, require_structure
+from .._compile import is_eager
 from .._data.arrays import Numbers, is_traced, to_numbers
 from .._data.checks import (
-    level_name,
+    level_prefix,
     require_ordered,
     require_resolution,
     require_samples,
     require_valid_rows,
 )
+from .._data.dataset import Dataset, Level, capacity_for, grown_capacity
 from .._data.labels import in_column_order, shared_names
 from .._data.layout import Layout, layout_of
 from .._data.settings import require_integer, require_length
-from .._data.table import Table, table_of
+from .._fidelity.levels import for_levels, split_rows
 from .._limits import TooLarge, require_table
-from .failure import checked
-from .model import AbstractModel, model_of, require_single
-from .state import State, fit_state, outgrows_scales, refit_state, seed_of
+from .checking import checked
+from .model import AbstractModel, Model, model_of, require_single
+from .results import Result
+from .state import State, fit_state, seed_of
 
 
 def fit(
@@ -38,7 +41,7 @@ def fit(
     lb: Any = None,
     ub: Any = None,
     key: Any = None,
-) -> Any:
+) -> AbstractModel:
     """Fits a model. It is a pure function, and works under `jit`, `vmap` and `grad`.
 
     Args:
@@ -54,31 +57,46 @@ def fit(
         key: For anything random. The default is fixed, so fits repeat.
     """
     require_structure(structure, "`structure`")
-    levels = [(x, y, weights), *_cheaper_levels(low)]
-    layout = layout_of(levels)
-    labels = [f"{level_name(depth, len(levels))} " if depth else "" for depth in range(len(levels))]
-    tables = [
-        _read_table(layout, *level, label) for level, label in zip(levels, labels, strict=True)
-    ]
+    given = [*_cheaper_levels(low), (x, y, weights)]
+    layout = layout_of(given[::-1])
+    labels = [*(level_prefix(fidelity, len(given)) for fidelity in range(len(given) - 1)), ""]
+    levels = [_read_level(layout, *rows, label) for rows, label in zip(given, labels, strict=True)]
     if low is None:
-        tables = _split(tables[0], structure.split(tables[0].capacity))
-    counts = [table.capacity for table in tables]
+        levels = _split(levels[0], split_rows(structure, levels[0].capacity))
+    named = layout._replace(input_names=layout.input_names or shared_names(lb, ub))
+    bounds: Any = _read_bound(named, lb, "lb"), _read_bound(named, ub, "ub")
+    # Under a transformation the shapes are the user's, and spare rows would only cost time.
+    padded = [capacity_for(level.capacity) if is_eager() else level.capacity for level in levels]
+    return fit_rows(structure, levels, bounds, layout, key, padded)
+
+
+def fit_rows(
+    structure: AbstractStructure,
+    levels: list[Level],
+    bounds: Any,
+    layout: Layout,
+    key: Any,
+    capacities: list[int],
+) -> AbstractModel:
+    """`fit`, for rows that have been read, in storage of these sizes if the limits allow."""
+    counts, seed = [level.capacity for level in levels], seed_of(key)
     structure = jax.tree.map(
         lambda setting: in_column_order(setting, layout.input_names, layout.output_names),
-        structure.for_levels(counts),
+        for_levels(structure, counts),
     )
-    require_samples(tables)
-    require_resolution(tables, layout)
-    named = layout._replace(input_names=layout.input_names or shared_names(lb, ub))
-    bounds = _read_bound(named, lb, "lb"), _read_bound(named, ub, "ub")
+    require_samples(levels)
+    require_resolution(levels, layout)
     require_ordered(*bounds)
-    state = fit_state(structure, tuple(tables), bounds, seed_of(key))
-    return checked(model_of(state, layout, tuple(counts)))
+    dataset = Dataset(tuple(levels), bounds, known_counts=tuple(counts))
+    state = _within_limits(
+        lambda sizes: fit_state(structure, dataset.resized(sizes), seed), counts, capacities
+    )
+    return checked(model_of(state, layout))
 
 
 def update(
-    model: Any, x: Any, y: Any, *, fidelity: Any = None, weights: Any = None, retune: bool = True
-) -> Any:
+    model: Model, x: Any, y: Any, *, fidelity: Any = None, weights: Any = None, retune: bool = True
+) -> Model:
     """Returns a new model with one or more further samples, as `fit` on all of them would.
 
     Args:
@@ -91,33 +109,27 @@ def update(
         retune: If false, the fitted hyperparameters and scales are kept, which is faster.
     """
     _require_updatable(model)
-    depth = 0 if fidelity is None else model.depth_of(fidelity)
-    new = _read_table(model.layout, x, y, weights, "")
+    level = None if fidelity is None else model.read_fidelity(fidelity)
+    new = _read_level(model.layout, x, y, weights, "")
     if new.capacity == 0:
         return model
-    if fidelity is None and model.num_levels > 1:
-        depth = model.depth_of(_default_fidelity(model.state.structure))
+    level = _default_fidelity(model) if level is None else level
+    dataset = model.state.dataset
 
-    state, counts = model.state, model.counts
-    table = state.tables[depth]
-    # Under a trace a reserved model keeps its shapes, and an overflow fails the fit.
-    needed = 0
-    if counts is not None or not is_traced(table.filled):
-        needed = (counts[depth] if counts else int(table.filled)) + new.capacity
-
-    def refitted(capacity: int) -> State:
+    def refitted(capacities: tuple[int, ...]) -> State:
+        (capacity,) = capacities
         require_table(capacity, model.layout.inputs, model.layout.outputs)
-        grown = (table.resized(capacity) if capacity > table.capacity else table).appended(new)
-        tables = (*state.tables[:depth], grown, *state.tables[depth + 1 :])
-        return _fitted_again(state._replace(tables=tables), retune)
+        return _fitted_again(model.state, dataset.appended(level, new, capacity), retune)
 
-    state = _with_spare_rows(refitted, needed) if needed > table.capacity else refitted(0)
-    if counts is not None:
-        counts = (*counts[:depth], counts[depth] + new.capacity, *counts[depth + 1 :])
-    return checked(model_of(state, model.layout, counts))
+    # Under a trace a reserved model keeps its shapes, and an overflow fails the fit.
+    needed = wanted = dataset.capacities[level]
+    can_grow = dataset.known_counts or not is_traced(dataset.levels[level].count)
+    if can_grow and (rows := _count_of(dataset, level) + new.capacity) > needed:
+        needed, wanted = rows, grown_capacity(rows)
+    return checked(model_of(_within_limits(refitted, [needed], [wanted]), model.layout))
 
 
-def reserve(model: Any, low: int | list[int] = 0, high: int = 0) -> Any:
+def reserve(model: Model, low: int | list[int] = 0, high: int = 0) -> Model:
     """Returns the model with room for that many more samples, so `update` keeps every shape.
 
     It can then be the carry of a `lax.scan`. Under a transformation, an update past the room is
@@ -137,54 +149,58 @@ def reserve(model: Any, low: int | list[int] = 0, high: int = 0) -> Any:
         )
     for name, room in (("high", high), *(("low", room) for room in lows)):
         require_integer(name, room, 0)
-    rooms = [high, *lows[::-1]] if model.num_levels > 1 else [high + lows[0]]
+    rooms = [*lows, high] if model.num_levels > 1 else [high + lows[0]]
 
-    tables = []
-    for table, size, room in zip(model.state.tables, model.sizes, rooms, strict=True):
-        require_table(size + room, model.layout.inputs, model.layout.outputs)
-        tables.append(table.resized(size + room))
-    return checked(
-        model_of(refit_state(model.state._replace(tables=tuple(tables))), model.layout, None)
-    )
+    structure, surrogate, dataset, seed, _ = model.state
+    capacities = tuple(count + room for count, room in zip(dataset.counts, rooms, strict=True))
+    require_table(max(capacities), model.layout.inputs, model.layout.outputs)
+    dataset = dataset.resized(capacities).replace(known_counts=None)
+    return checked(model_of(fit_state(structure, dataset, seed, surrogate), model.layout))
 
 
-def _fitted_again(state: State, retune: bool) -> State:
+def _count_of(dataset: Dataset, level: int) -> int:
+    return dataset[level : level + 1].counts[0]
+
+
+def _fitted_again(state: State, dataset: Dataset, retune: bool) -> State:
     if not retune:
-        kept = refit_state(state)
+        kept = fit_state(state.structure, dataset, state.seed, state.surrogate)
         # An input that has only now begun to vary has no scale to keep.
-        if is_traced(kept.sound) or kept.sound or not outgrows_scales(state):
+        if is_traced(kept.results) or np.asarray(kept.results[-1]) != Result.OUTGROWN:
             return kept
-    return fit_state(state.structure, state.tables, state.bounds, state.seed)
+    return fit_state(state.structure, dataset, state.seed)
 
 
 def _require_updatable(model: AbstractModel) -> None:
     require_single(model)
-    if model.counts is None:
+    if model.state.dataset.known_counts is None:
         checked(model)  # more room would hide an overflow
 
 
-def _default_fidelity(structure: AbstractStructure) -> str:
-    if structure.default_fidelity is None:
+def _default_fidelity(model: AbstractModel) -> int:
+    structure = model.state.structure
+    if (fidelity := getattr(structure, "default_fidelity", 0)) is None:
         raise ValueError(
             f"{type(structure).__name__} guesses no level. Say which one the new samples belong "
             "to: fidelity='high', 'low', or a number from 0 = cheapest."
         )
-    return structure.default_fidelity
+    return fidelity
 
 
-def _with_spare_rows(fit_with: Callable[[int], State], needed: int) -> State:
-    """Grows the storage in steps, so that a loop of updates seldom recompiles."""
-    spare = max(min(max(needed, 16), 96), needed // 8)
-    while spare:
-        # Spare rows must not take the model past a limit. Those are checked before any work.
+def _within_limits(
+    fit_with: Callable[[tuple[int, ...]], State], needed: list[int], wanted: list[int]
+) -> State:
+    """Spare rows must not take a model past a limit. Limits are checked before any work."""
+    spare = np.subtract(wanted, needed)
+    while spare.any():
         with contextlib.suppress(TooLarge):
-            return fit_with(needed + spare)
+            return fit_with(tuple((needed + spare).tolist()))
         spare //= 4
-    return fit_with(needed)
+    return fit_with(tuple(needed))
 
 
 def _cheaper_levels(low: Any) -> list[tuple[Any, Any, Any]]:
-    """The levels in `low=`, the highest fidelity first."""
+    """The levels in `low=`, cheapest first."""
     if low is None:
         return []
 
@@ -204,18 +220,19 @@ def _cheaper_levels(low: Any) -> list[tuple[Any, Any, Any]]:
             "`low` must be (x, y), (x, y, weights), or a list of such tuples, cheapest first."
         )
     levels = low if several else [low]
-    return [(x, y, weights[0] if weights else None) for x, y, *weights in levels[::-1]]
+    return [(x, y, weights[0] if weights else None) for x, y, *weights in levels]
 
 
-def _read_table(layout: Layout, x: Any, y: Any, weights: Any, label: str) -> Table:
+def _read_level(layout: Layout, x: Any, y: Any, weights: Any, label: str) -> Level:
     rows = layout.read_rows(x, y, weights, label)
     require_valid_rows(*rows, label)
-    return table_of(*rows)
+    return Level.of(*rows)
 
 
-def _split(table: Table, sizes: list[int]) -> list[Table]:
-    ends = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    return [table_of(*(rows[start:stop] for rows in table[:3])) for start, stop in ends]
+def _split(table: Level, sizes: list[int]) -> list[Level]:
+    """The table's first rows are of the highest fidelity."""
+    ends = itertools.pairwise(itertools.accumulate(sizes[::-1], initial=0))
+    return [Level.of(*(rows[start:stop] for rows in table[:3])) for start, stop in ends][::-1]
 
 
 def _read_bound(layout: Layout, bound: Any, name: str) -> Numbers | None:

@@ -1,7 +1,8 @@
 """The fitted models that users hold."""
 
-import dataclasses
-from typing import Any, Self
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
@@ -9,14 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from .._base import AbstractStructure
+from .._base import AbstractStructure, show
+from .._compile import Effort, compiled, is_eager, is_repeated
 from .._data.arrays import is_traced
+from .._data.checks import level_name
 from .._data.labels import Names
 from .._data.layout import Layout
-from .._data.table import bounding_box
 from .._fidelity.additive import VariableFidelityStructure, residual_samples
-from .answers import predictions, require_unstacked
-from .printing import describe
+from .._numerics.elementary import root
+from .posterior import Posterior
 from .state import State
 
 
@@ -25,11 +27,9 @@ class AbstractModel(eqx.Module):
 
     state: State
     layout: Layout = eqx.field(static=True)
-    counts: tuple[int, ...] | None = eqx.field(static=True)
-    """Rows in each level, the highest fidelity first; None after `reserve`, when they may vary."""
 
     def __call__(self, x: Any) -> Float[Array, "..."]:
-        return evaluate(self, x)
+        return answer(self, x, False)
 
     @property
     def input_names(self) -> Names:
@@ -41,92 +41,55 @@ class AbstractModel(eqx.Module):
 
     @property
     def num_levels(self) -> int:
-        return len(self.state.tables)
+        return len(self.state.results)
 
     @property
     def x(self) -> Float[Array, "n ..."]:
         """The samples' inputs, the highest fidelity first."""
-        return _shaped(self._rows("x"), self.layout.point_shape)
+        return _shaped(self.state.dataset.rows("x"), self.layout.point_shape)
 
     @property
     def y(self) -> Float[Array, "n ..."]:
-        return _shaped(self._rows("y"), self.layout.output_shape)
+        return _shaped(self.state.dataset.rows("y"), self.layout.output_shape)
 
     @property
     def weights(self) -> Float[Array, " n"]:
-        return self._rows("weights")
+        return _shaped(self.state.dataset.rows("weights")[..., None], ())
 
     @property
     def lb(self) -> Float[Array, "..."]:
         """The domain's lower corner: as given, or else that of the samples."""
-        return _shaped(self._corner(0), self.layout.point_shape)
+        return _shaped(self.state.dataset.domain()[0], self.layout.point_shape)
 
     @property
     def ub(self) -> Float[Array, "..."]:
-        return _shaped(self._corner(1), self.layout.point_shape)
-
-    def _corner(self, side: int) -> Float[Array, "*stack d"]:
-        if (given := self.state.bounds[side]) is not None:
-            return given
-        corner = over_stack(bounding_box, self.state)(self.state.tables)[..., side, :]
-        opposite = self.state.bounds[1 - side]
-        return corner if opposite is None else (jnp.minimum, jnp.maximum)[side](corner, opposite)
-
-    def _rows(self, field: str) -> Array:
-        axis = jnp.ndim(self.state.sound)
-        levels = zip(self.state.tables, self.sizes, strict=True)
-        parts = [
-            jax.lax.slice_in_dim(getattr(table, field), 0, size, axis=axis)
-            for table, size in levels
-        ]
-        return jnp.concatenate(parts, axis)
+        return _shaped(self.state.dataset.domain()[1], self.layout.point_shape)
 
     @property
-    def sizes(self) -> tuple[int, ...]:
-        """How many rows each level has been given, the highest fidelity first."""
-        if self.counts is not None:
-            return self.counts
-        filled = [table.filled for table in self.state.tables]
-        if is_traced(filled) or any(np.ptp(np.asarray(counts)) for counts in filled):
-            raise ValueError(
-                "After `reserve`, a model's rows are known only outside transformations, and "
-                "only if every model in a stack has as many."
-            )
-        return tuple(min(int(np.max(t.filled)), t.capacity) for t in self.state.tables)
+    def posterior(self) -> Posterior:
+        return Posterior(self.state.surrogate, self.state.results[-1])
 
-    def without_counts(self) -> Self:
-        """The same model, as an argument that recompiles only when its storage grows."""
-        return dataclasses.replace(self, counts=None)
-
-    def depth_of(self, fidelity: Any) -> int:
-        """How many levels below the highest `fidelity` is."""
+    def read_fidelity(self, fidelity: Any) -> int:
+        """The level's number, from 0 = cheapest."""
         levels = self.num_levels
         if levels == 1:
             raise ValueError("This model has a single level, so it takes no `fidelity=`.")
         if isinstance(fidelity, str) and fidelity in ("high", "low"):
-            return 0 if fidelity == "high" else levels - 1
+            return levels - 1 if fidelity == "high" else 0
         whole = np.ndim(fidelity) == 0 and np.asarray(fidelity).dtype.kind in "iu"
         if whole and 0 <= int(fidelity) < levels:
-            return levels - 1 - int(fidelity)
+            return int(fidelity)
         raise ValueError(
             f"Unknown `fidelity` {fidelity!r}. Use 'high', 'low', or a number from 0 (the "
             f"cheapest) to {levels - 1}."
         )
 
-    def below(self, depth: int) -> "AbstractModel":
-        """The model of the level `depth` steps below the highest, and those under it."""
-        if depth == 0:
-            return self
-        state = self.state
-        state = state._replace(
-            structure=state.structure.cheaper,
-            surrogate=state.surrogate.cheaper,
-            tables=state.tables[1:],
-        )
-        return model_of(state, self.layout, self.counts and self.counts[1:]).below(depth - 1)
+    def up_to(self, fidelity: int) -> "AbstractModel":
+        """The model of that level and those under it."""
+        return model_of(self.state.up_to(fidelity), self.layout)
 
     def at(self, fidelity: Any) -> "AbstractModel":
-        return self if fidelity is None else self.below(self.depth_of(fidelity))
+        return self if fidelity is None else self.up_to(self.read_fidelity(fidelity))
 
     def __eq__(self, other: object) -> bool:
         """Compared on the host, since JAX compares the functions in its caches while it traces."""
@@ -139,13 +102,34 @@ class AbstractModel(eqx.Module):
 
     def __hash__(self) -> int:
         """`jax.jit(model)` needs one. A few outputs tell most models apart."""
-        y = self.state.tables[0].y
+        y = self.state.dataset.levels[-1].y
         if is_traced(y) or not eqx.is_array(y) or not getattr(y, "is_fully_addressable", True):
             return id(self)
         return hash((self.layout, *np.nan_to_num(np.asarray(y).flat[:16]).tolist()))
 
     def __repr__(self) -> str:
-        return describe(self)
+        state, layout = self.state, self.layout
+        inputs = _counted(layout.inputs, "input", layout.input_names)
+        outputs = _counted(layout.outputs, "output", layout.output_names)
+        heading = f"{type(self).__name__}: {inputs} -> {outputs}"
+        if not eqx.is_array(state.results[-1]) or is_traced(self):
+            return heading
+        if state.stack:
+            return f"{heading}\n  a stack of shape {state.stack} of {state.structure!r}"
+
+        lines = [heading + "; the fit failed, and `check` says why" * bool(state.results[-1])]
+        for fidelity, count in reversed(list(enumerate(state.dataset.counts))):
+            structure, surrogate, *_ = state.up_to(fidelity)
+            label = f"{level_name(fidelity, self.num_levels)}: " if self.num_levels > 1 else ""
+            what = repr(structure)
+            if isinstance(structure, VariableFidelityStructure):
+                what = f"corrected by {structure.high_fid_structure!r}"
+            lines.append(f"  {label}{_counted(count, 'sample')}, {what}")
+            lines += [f"    {k} = {show(v)}" for k, v in surrogate.hyperparameters().items()]
+        return "\n".join(lines)
+
+
+Model = TypeVar("Model", bound=AbstractModel)
 
 
 class SingleFidelitySurrogate(AbstractModel):
@@ -157,12 +141,12 @@ class VariableFidelitySurrogate(AbstractModel):
 
     @property
     def num_high_fidel(self) -> int:
-        return self.sizes[0]
+        return self.state.dataset.counts[-1]
 
     @property
     def low_fid_surr(self) -> AbstractModel:
         """The model of the cheaper levels alone."""
-        return self.below(1)
+        return self.up_to(self.num_levels - 2)
 
     @property
     def eps_structure(self) -> AbstractStructure:
@@ -175,33 +159,73 @@ class VariableFidelitySurrogate(AbstractModel):
     @property
     def eps_surr(self) -> AbstractModel:
         """The correction, as a model of the residuals at the high-fidelity samples."""
-        structure, surrogate = self.eps_structure, self.state.surrogate
-        table = self.state.tables[0]._replace(y=over_stack(_residuals, self.state)(self.state))
-        state = self.state._replace(structure=structure, surrogate=surrogate.eps, tables=(table,))  # pyright: ignore[reportAttributeAccessIssue]
-        return model_of(state, self.layout, self.counts and self.counts[:1])
+        structure, (_, surrogate, dataset, seed, results) = self.eps_structure, self.state
+        residuals = over_stack(_residuals, self.state.stack)(self.state.with_counts(None))
+        dataset = dataset[-1:].replace(levels=(dataset.levels[-1]._replace(y=residuals),))
+        eps = surrogate.eps  # pyright: ignore[reportAttributeAccessIssue]
+        return model_of(State(structure, eps, dataset, seed, results[-1:]), self.layout)
 
 
-def model_of(state: State, layout: Layout, counts: tuple[int, ...] | None) -> AbstractModel:
-    kind = VariableFidelitySurrogate if len(state.tables) > 1 else SingleFidelitySurrogate
-    return kind(state, layout, counts)
+def model_of(state: State, layout: Layout) -> Any:
+    kind = VariableFidelitySurrogate if len(state.results) > 1 else SingleFidelitySurrogate
+    return kind(state, layout)
 
 
-def evaluate(model: AbstractModel, x: Any) -> Float[Array, "..."]:
+def answer(model: AbstractModel, x: Any, deviation: bool) -> Float[Array, "..."]:
     """A plain function, since binding an Equinox method takes as long as the compiled call."""
     state, layout = model.state, model.layout
-    return predictions(state.surrogate, state.sound, layout.read_queries(x), layout)
+    posterior, x = Posterior(state.surrogate, state.results[-1]), layout.read_queries(x)
+    work = type(state.surrogate), layout, x.shape, deviation
+    if not is_eager() or is_repeated(work) or jax.device_count() > 1:
+        return _answer_exactly(posterior, x, layout, deviation)
+    return jax.device_put(_answer(posterior, np.asarray(x), layout, deviation))
+
+
+def _answer(posterior: Posterior, x: Any, layout: Layout, deviation: bool) -> Array:
+    def deviations(points: Array) -> Array:
+        variances = posterior.variance(points)
+        return np.sqrt(variances) if is_eager() else root(variances)  # pyright: ignore[reportReturnType]
+
+    return in_layout(deviations if deviation else posterior.mean, posterior, x, layout)
+
+
+_answer_exactly = compiled(_answer, static_argnums=(2, 3), effort=Effort.FULL)
+"""A program for one shape of query: the fastest, once it has compiled."""
+
+
+def in_layout(
+    ask: Callable[[Array], Array], posterior: Posterior, x: Array, layout: Layout
+) -> Array:
+    """Applies `ask`, from `(m, d)` to `(..., m, k)`, to queries in the user's shape."""
+    require_unstacked(posterior.result)
+    layout.require_precision(posterior.result.dtype)
+    batch, count = layout.batch_shape(x.shape), x.size // layout.inputs
+    values = ask(x.reshape(count, layout.inputs))
+    if values.shape[-2:] != (count, layout.outputs):
+        raise ValueError(
+            f"A surrogate must give {layout.outputs} outputs, in an array of that length."
+        )
+    return values.reshape(values.shape[:-2] + batch + layout.output_shape)
+
+
+def require_unstacked(result: Array) -> None:
+    if jnp.ndim(result):
+        raise ValueError(
+            f"This is a stack of models, of shape {result.shape}. Map over it, as in "
+            "jax.vmap(predict, in_axes=(0, None))(models, x)."
+        )
 
 
 def require_concrete(model: Any, verb: str) -> None:
     require_model(model)
-    if is_traced(model.state.sound):
+    if is_traced(model.state.results):
         raise TypeError(f"`{verb}` needs a concrete model. Call it outside jit, vmap and grad.")
 
 
 def require_single(model: Any) -> None:
     """Raises unless `model` is one fitted model, and not a stack."""
     require_model(model)
-    require_unstacked(model.state.sound)
+    require_unstacked(model.state.results[-1])
 
 
 def require_model(model: Any) -> None:
@@ -210,20 +234,22 @@ def require_model(model: Any) -> None:
             " Fit it first: fit(structure, x, y)." if isinstance(model, AbstractStructure) else ""
         )
         raise TypeError(f"Expected a fitted model, but got a {type(model).__name__}.{hint}")
-    model.layout.require_precision(model.state.sound.dtype)
+    model.layout.require_precision(model.state.seed.dtype)
 
 
-@jax.jit
+@compiled
 def _residuals(state: State) -> Float[Array, "n k"]:
-    assert state.surrogate.cheaper is not None
-    return residual_samples(state.samples, state.surrogate.cheaper).y
+    return residual_samples(state.levels[-1], state.up_to(len(state.results) - 2).surrogate).y
 
 
-def over_stack(function: Any, state: State) -> Any:
-    for _ in range(jnp.ndim(state.sound)):
-        function = jax.vmap(function)
-    return function
+def over_stack(function: Any, stack: tuple[int, ...]) -> Any:
+    return functools.reduce(lambda inner, _: jax.vmap(inner), stack, function)
 
 
 def _shaped(values: Float[Array, "*rows c"], shape: tuple[int, ...]) -> Array:
-    return values.reshape(values.shape[:-1] + shape)
+    values = values.reshape(values.shape[:-1] + shape)
+    return jax.device_put(values) if isinstance(values, np.ndarray) else values
+
+
+def _counted(count: int, noun: str, names: Names = None) -> str:
+    return f"{count} {noun}{'s' * (count > 1)}" + (f" ({', '.join(names)})" if names else "")

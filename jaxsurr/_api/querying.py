@@ -7,22 +7,21 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from .._base import AbstractSurrogate
+from .._compile import Effort, compiled, compiling
 from .._data.layout import Layout
 from .._data.settings import require_integer
 from .._limits import MAX_DENSE_SAMPLES, MAX_VALUES, require_at_most
-from .._numerics.elementary import epsilon, nonzero, root
+from .._numerics.elementary import epsilon, nonzero
 from .._numerics.linalg import cholesky, dot
-from .._numerics.pointwise import tiled
-from .answers import answer_queries
-from .model import AbstractModel, evaluate, require_model
+from .model import AbstractModel, answer, in_layout, require_model
+from .posterior import Posterior
 from .state import read_key
 
 Z95 = 1.96
 """Half the width of a 95% band, in standard deviations."""
 
 
-def predict(model: Any, x: Any, *, fidelity: Any = None) -> Float[Array, "..."]:
+def predict(model: AbstractModel, x: Any, *, fidelity: Any = None) -> Float[Array, "..."]:
     """The model's outputs at `x`. It is compiled, and `model(x)` is the same.
 
     Args:
@@ -34,31 +33,30 @@ def predict(model: Any, x: Any, *, fidelity: Any = None) -> Float[Array, "..."]:
         An array of the batch's shape, then `k` if `y` had it.
     """
     require_model(model)
-    return evaluate(model if fidelity is None else model.at(fidelity), x)
+    return answer(model if fidelity is None else model.at(fidelity), x, False)
 
 
-def predict_std(model: Any, x: Any, *, fidelity: Any = None) -> Float[Array, "..."]:
+def predict_std(model: AbstractModel, x: Any, *, fidelity: Any = None) -> Float[Array, "..."]:
     """The standard deviation of `predict`'s error, without observation noise.
 
     It takes `predict`'s arguments, and a model of Kriging levels or co-kriging.
     """
-    level = with_error_bars(model, fidelity)
-    return _deviations(
-        level.state.surrogate, level.state.sound, level.layout.read_queries(x), level.layout
-    )
+    return answer(with_error_bars(model, fidelity), x, True)
 
 
 def draw(
-    model: Any, x: Any, key: PRNGKeyArray, n: int = 1, *, fidelity: Any = None
+    model: AbstractModel, x: Any, key: PRNGKeyArray, n: int = 1, *, fidelity: Any = None
 ) -> Float[Array, "n ..."]:
     """`n` functions drawn from the posterior, each evaluated jointly at all of `x`."""
     level = with_error_bars(model, fidelity, "covariance")
     require_integer("n", n, 0)
-    state, layout = level.state, level.layout
-    return _draws(state.surrogate, state.sound, layout.read_queries(x), layout, read_key(key), n)
+    x, surrogate = level.layout.read_queries(x), level.state.surrogate
+    is_small = x.size <= 1_000 and x.size * n <= 100_000
+    with compiling(("draw", type(surrogate), x.shape), Effort.LEAST if is_small else Effort.FULL):
+        return _draws(level.posterior, x, level.layout, read_key(key), n)
 
 
-def with_error_bars(model: Any, fidelity: Any, *methods: str) -> AbstractModel:
+def with_error_bars(model: AbstractModel, fidelity: Any, *methods: str) -> AbstractModel:
     """That level of the model, if it has a variance and these further optional methods."""
     require_model(model)
     level = model.at(fidelity)
@@ -73,33 +71,19 @@ def with_error_bars(model: Any, fidelity: Any, *methods: str) -> AbstractModel:
     return level
 
 
-def with_posterior(model: Any) -> AbstractModel:
+def with_posterior(model: AbstractModel) -> AbstractModel:
     """The model, if every level of it has all that choosing a run needs."""
     require_model(model)
-    for depth in range(model.num_levels):
+    for fidelity in range(model.num_levels):
         further = ("covariance", "noise_variance") if model.num_levels > 1 else ()
-        with_error_bars(model.below(depth), None, *further)
+        with_error_bars(model.up_to(fidelity), None, *further)
     return model
 
 
-# A fixed width, for tiles of 512 points: triangular solves want that many columns at any size.
-_variance = tiled(lambda surrogate, point: surrogate.variance(point), lambda _: 1024)
+@functools.partial(compiled, static_argnums=(2, 4))
+def _draws(posterior: Posterior, x: Array, layout: Layout, key: PRNGKeyArray, n: int) -> Array:
+    surrogate = posterior.surrogate
 
-
-def variances(surrogate: AbstractSurrogate, points: Float[Array, "m d"]) -> Float[Array, "m k"]:
-    """Never negative, and in bounded memory."""
-    return jnp.maximum(jax.vmap(_variance, (None, 0))(surrogate, points), 0)
-
-
-@functools.partial(jax.jit, static_argnums=3)
-def _deviations(surrogate: AbstractSurrogate, sound: Array, x: Array, layout: Layout) -> Array:
-    return answer_queries(lambda points: root(variances(surrogate, points)), sound, x, layout)
-
-
-@functools.partial(jax.jit, static_argnums=(3, 5))
-def _draws(
-    surrogate: AbstractSurrogate, sound: Array, x: Array, layout: Layout, key: PRNGKeyArray, n: int
-) -> Array:
     def sample(points: Float[Array, "m d"]) -> Float[Array, "n m k"]:
         count, remedy = len(points), "Draw at fewer points."
         require_at_most(MAX_DENSE_SAMPLES, count, "points for joint draws", remedy)
@@ -110,7 +94,7 @@ def _draws(
         normals = jax.random.normal(key, (layout.outputs, count, n), points.dtype)
         return surrogate.evaluate_batch(points)[None] + dot(factors, normals).T
 
-    return answer_queries(sample, sound, x, layout)
+    return in_layout(functools.partial(posterior.guarded, sample), posterior, x, layout)
 
 
 def _square_root(covariance: Float[Array, "m m"]) -> Float[Array, "m m"]:

@@ -1,9 +1,5 @@
-"""Everything in a fitted model that compiled code sees, and the compiled steps that make it.
+"""Everything in a fitted model that compiled code sees, and the compiled step that makes it."""
 
-Row counts are arrays here, so a step recompiles only when the storage grows.
-"""
-
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -13,51 +9,57 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from .._base import AbstractStructure, AbstractSurrogate, nested_structures
+from .._compile import Effort, compiled, compiling
+from .._data.arrays import namespace
 from .._data.checks import blurred_in_float32
 from .._data.crowding import Faults, screen
-from .._data.samples import Samples
-from .._data.table import Table, bounding_box, to_samples
+from .._data.dataset import Dataset
+from .._fidelity.levels import Levels, fit_levels, structures_by_level, surrogates_by_level
 from .._numerics.scaling import inverse_ranges
-
-Bounds = tuple[Float[Array, " d"] | None, Float[Array, " d"] | None]
+from .results import Result, all_finite, first_failure
 
 
 class State(NamedTuple):
     structure: AbstractStructure
     surrogate: AbstractSurrogate
-    tables: tuple[Table, ...]
-    """One a level, the highest fidelity first."""
-    box: Float[Array, "2 d"]
-    """The inputs' ranges, from which the default scales came."""
-    bounds: Bounds
-    """`lb` and `ub`, where the user gave them."""
+    dataset: Dataset
     seed: Float[Array, "2 2"]
-    sound: Float[Array, ""]
-    """1, or 0 if the fit failed."""
+    results: tuple[Float[Array, ""], ...]
+    """A `Result` for each level."""
 
     @property
-    def samples(self) -> Samples:
-        return screened(self.structure, to_samples(self.tables, self.box))[0]
+    def levels(self) -> Levels:
+        """What the structure is fitted to."""
+        return screened(self.structure, self.dataset)[0]
 
     @property
     def key(self) -> PRNGKeyArray:
         return _key_of(self.seed)
 
+    @property
+    def stack(self) -> tuple[int, ...]:
+        """The leading axes of a stack of models."""
+        return jnp.shape(self.results[-1])
 
-def screened(structure: AbstractStructure, samples: Samples) -> tuple[Samples, list[Faults]]:
-    """The samples that each level is fitted to, and its faults, the highest fidelity first."""
-    samples, faults = screen(samples, structure.exactness())
-    if samples.cheaper is None or structure.cheaper is None:
-        return samples, [faults]
-    cheaper, below = screened(structure.cheaper, samples.cheaper)
-    return samples.replace(cheaper=cheaper), [faults, *below]
+    def up_to(self, fidelity: int) -> "State":
+        return State(
+            structures_by_level(self.structure, len(self.results))[fidelity],
+            surrogates_by_level(self.surrogate)[fidelity],
+            self.dataset[: fidelity + 1],
+            self.seed,
+            self.results[: fidelity + 1],
+        )
+
+    def with_counts(self, counts: tuple[int, ...] | None) -> "State":
+        """With None, it is an argument that compiles again only when the storage grows."""
+        return self._replace(dataset=self.dataset.replace(known_counts=counts))
 
 
-def outgrows_scales(state: State) -> Bool[Array, ""]:
-    """Whether an input now varies that was constant, and so ignored, when the scales were set."""
-    return (
-        (inverse_ranges(*state.box) == 0) & (inverse_ranges(*bounding_box(state.tables)) > 0)
-    ).any()
+def screened(structure: AbstractStructure, dataset: Dataset) -> tuple[Levels, tuple[Faults, ...]]:
+    structures = structures_by_level(structure, len(dataset.levels))
+    each = (screen(s, by.exactness()) for s, by in zip(dataset.samples(), structures, strict=True))
+    levels, faults = zip(*each, strict=True)
+    return levels, faults
 
 
 def read_key(key: Any) -> PRNGKeyArray:
@@ -78,9 +80,9 @@ def seed_of(key: Any) -> Any:
     """A key's bits in halves of 16, which floats hold exactly: integers would break `grad`."""
     if key is None:
         return np.zeros((2, 2))
-    words = jax.random.key_data(read_key(key))[-2:]
-    words = jnp.pad(words, (2 - len(words), 0))
-    return jnp.stack([words >> 16, words & 0xFFFF]).astype(float)
+    xp, words = namespace(jax.random.key_data(read_key(key)))
+    words = xp.pad(words, (1, 0))[-2:]
+    return xp.stack([words >> 16, words & 0xFFFF]).astype(float)
 
 
 def _key_of(seed: Float[Array, "2 2"]) -> PRNGKeyArray:
@@ -88,53 +90,63 @@ def _key_of(seed: Float[Array, "2 2"]) -> PRNGKeyArray:
     return jax.random.wrap_key_data(high << 16 | low, impl="threefry2x32")
 
 
-def all_finite(tree: Any) -> Bool[Array, ""]:
-    return jnp.isfinite(
-        jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, jax.tree.leaves(tree))])
-    ).all()
-
-
-def _judged(state: State, faults: list[Faults]) -> State:
-    verdicts = [table.is_sound() for table in state.tables]
-    verdicts += [~rows.any() for rows in jax.tree.leaves(faults)]
-    verdicts.append(all_finite((state.surrogate.compact(), state.bounds)))
-    lb, ub = state.bounds
-    if lb is not None and ub is not None:
-        verdicts.append(jnp.all(lb <= ub))
-    if state.box.dtype == jnp.float32:
-        verdicts.append(~jnp.any(blurred_in_float32(*state.box)))
-    return state._replace(sound=functools.reduce(jnp.logical_and, verdicts).astype(state.box.dtype))
-
-
-def first_state(
-    structure: AbstractStructure, tables: tuple[Table, ...], bounds: Bounds, seed: Array
+def fit_state(
+    structure: AbstractStructure,
+    dataset: Dataset,
+    seed: Array,
+    previous: AbstractSurrogate | None = None,
 ) -> State:
-    box = bounding_box(tables)
-    samples, faults = screened(structure, to_samples(tables, box))
-    surrogate = structure.fit(samples, _key_of(seed))
-    if not isinstance(surrogate, AbstractSurrogate):
-        raise TypeError(f"{type(structure).__name__}.fit must return an AbstractSurrogate.")
-    return _judged(State(structure, surrogate, tables, box, bounds, seed, jnp.ones(())), faults)
+    """With a `previous` surrogate, its hyperparameters and the dataset's scales are kept."""
+    uncounted = dataset.replace(known_counts=None, box=previous and dataset.box)
+    with compiling((jax.tree.structure(structure), previous is None), fit_effort(dataset)):
+        return _fit(structure, uncounted, seed, previous).with_counts(dataset.known_counts)
 
 
-def _require_extras(structure: AbstractStructure) -> None:
+def fit_effort(dataset: Dataset) -> Effort:
+    """By the pairs of samples. Those of a level above the cheapest may take an ensemble."""
+    cheapest, *upper = dataset.capacities
+    inputs, outputs = (rows.shape[-1] for rows in dataset.levels[0][:2])
+    work = outputs * max(1, inputs / 8) * (cheapest**2 + 16 * sum(rows**2 for rows in upper))
+    if max(dataset.capacities) > 256 or work > 1e6:
+        return Effort.FULL
+    return Effort.SOME if work > 24e3 else Effort.LEAST
+
+
+@compiled
+def _fit(
+    structure: AbstractStructure, dataset: Dataset, seed: Array, previous: AbstractSurrogate | None
+) -> State:
     for part in nested_structures(structure):
         part.require_extras()
+    box = dataset.bounding_box()
+    kept = box if dataset.box is None else dataset.box
+    dataset = dataset.replace(box=kept)
+    levels, faults = screened(structure, dataset)
+    surrogate = fit_levels(structure, previous, levels, _key_of(seed))
+
+    results: list[Array] = []
+    for level, fault, fitted in zip(
+        dataset.levels, faults, surrogates_by_level(surrogate), strict=True
+    ):
+        failures = {
+            Result.OVERFLOW: level.count > level.capacity,
+            Result.BAD_DATA: level.faulty.any() | ~(level.weights > 0).any() | _bad_bounds(dataset),
+            Result.FLOAT32: box.dtype == jnp.float32 and jnp.any(blurred_in_float32(*kept)),
+            Result.OUTGROWN: previous is not None and _outgrown(kept, box),
+            Result.UNRESOLVED: fault.unresolved.any(),
+            Result.SWINGING: fault.swinging.any(),
+            Result.BELOW: bool(results) and results[-1] != Result.SUCCESS.value,
+            Result.NOT_FINITE: ~all_finite(fitted.compact()),
+        }
+        results.append(first_failure(failures))
+    return State(structure, surrogate, dataset, seed, tuple(results))
 
 
-@jax.jit
-def fit_state(
-    structure: AbstractStructure, tables: tuple[Table, ...], bounds: Bounds, seed: Array
-) -> State:
-    _require_extras(structure)
-    return first_state(structure, tables, bounds, seed)
+def _bad_bounds(dataset: Dataset) -> Bool[Array, ""]:
+    lb, ub = dataset.bounds
+    return ~all_finite((lb, ub)) | (lb is not None and ub is not None and jnp.any(lb > ub))
 
 
-@jax.jit
-def refit_state(state: State) -> State:
-    """Fits the tables again, keeping the hyperparameters and the scales."""
-    _require_extras(state.structure)
-    samples, faults = screened(state.structure, to_samples(state.tables, state.box))
-    surrogate = state.structure.refit(state.surrogate, samples, state.key)
-    state = _judged(state._replace(surrogate=surrogate), faults)
-    return state._replace(sound=state.sound * ~outgrows_scales(state))
+def _outgrown(kept: Float[Array, "2 d"], box: Float[Array, "2 d"]) -> Bool[Array, ""]:
+    """Whether an input now varies that was constant, and so ignored, when the scales were set."""
+    return ((inverse_ranges(*kept) == 0) & (inverse_ranges(*box) > 0)).any()

@@ -26,6 +26,17 @@ def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(tree))
 
 
+def namespace(tree: Any) -> tuple[Any, Any]:
+    """NumPy and the arrays on the host, where that is possible; otherwise `jax.numpy` and them.
+
+    An eager JAX operation would compile for each new shape.
+    """
+    leaves = jax.tree.leaves(tree)
+    if is_traced(leaves) or not all(getattr(a, "is_fully_addressable", True) for a in leaves):
+        return jnp, tree
+    return np, jax.tree.map(np.asarray, tree)
+
+
 def working_dtype() -> np.dtype:
     """float64, unless JAX's 64-bit mode is off."""
     return jax.dtypes.canonicalize_dtype(np.float64)

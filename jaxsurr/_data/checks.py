@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from .arrays import Numbers, is_traced, working_dtype
+from .dataset import Level, bad_weights, non_finite_rows
 from .layout import Layout
-from .table import Table, bad_weights, non_finite_rows
 
 FLOAT32_TOLERANCE = 1e-3
 """In float32, the share of an input's or an output's range to which a model must resolve it."""
@@ -33,17 +33,21 @@ def require_valid_rows(x: Numbers, y: Numbers, weights: Numbers, label: str) -> 
             )
 
 
-def level_name(depth: int, levels: int) -> str:
-    """The name of the level `depth` steps below the highest fidelity."""
-    if depth == 0:
+def level_name(fidelity: int, levels: int) -> str:
+    if fidelity == levels - 1:
         return "high-fidelity"
-    return "low-fidelity" if depth == levels - 1 else f"fidelity-{levels - 1 - depth}"
+    return f"fidelity-{fidelity}" if fidelity else "low-fidelity"
 
 
-def require_samples(tables: Sequence[Table]) -> None:
-    for depth, table in enumerate(tables):
-        if table.capacity == 0 or not (is_traced(table.weights) or (table.weights > 0).any()):
-            level = f"The {level_name(depth, len(tables))} level" if tables[1:] else "The data"
+def level_prefix(fidelity: int, levels: int) -> str:
+    """The name and a space, or nothing if there is one level."""
+    return f"{level_name(fidelity, levels)} " if levels > 1 else ""
+
+
+def require_samples(levels: Sequence[Level]) -> None:
+    for fidelity, (_, _, weights, _) in enumerate(levels):
+        if len(weights) == 0 or not (is_traced(weights) or (weights > 0).any()):
+            level = f"The {level_name(fidelity, len(levels))} level" if levels[1:] else "The data"
             raise ValueError(f"{level} has no sample left. It needs one row of positive weight.")
 
 
@@ -54,10 +58,10 @@ def blurred_in_float32(lower: Numbers, upper: Numbers) -> Numbers:
     return (width > 1e-8 * rounding) & (FLOAT32_TOLERANCE * width < rounding)
 
 
-def require_resolution(tables: Sequence[Table], layout: Layout) -> None:
-    if working_dtype() == np.float64 or is_traced([(t.x, t.weights) for t in tables]):
+def require_resolution(levels: Sequence[Level], layout: Layout) -> None:
+    if working_dtype() == np.float64 or is_traced([(t.x, t.weights) for t in levels]):
         return
-    x = np.concatenate([np.asarray(t.x)[np.asarray(t.weights) > 0] for t in tables])
+    x = np.concatenate([np.asarray(t.x)[np.asarray(t.weights) > 0] for t in levels])
     for column in np.flatnonzero(blurred_in_float32(x.min(0), x.max(0))):
         name = repr(layout.input_names[column]) if layout.input_names else column
         raise ValueError(

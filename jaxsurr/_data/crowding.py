@@ -33,8 +33,11 @@ _FEW = 8.0
 the range, double the allowance."""
 _MOST_NOISE = 0.05
 """Of an output's range. Near samples that differ by more may straddle a real feature."""
-_MOST_REPEATS = 12
-"""More near samples than this resolve a region, and are no repeats of one run."""
+_CROWD = 5
+"""So many close samples may resolve a narrow feature."""
+_ROUGH = 0.45
+"""In noise, a sample differs as much from its nearest as from the rest of its crowd; in a resolved
+feature, by less than this share in the mean square (von Neumann's ratio)."""
 _WILD = 5.0
 """A slope times the next gap, over the output's range, at which a spline swings by that range."""
 _NEIGHBOURS = 16
@@ -67,6 +70,8 @@ class _Survey(NamedTuple):
     noisy: Bool[Array, " n"]
     """Whether the slope to a close sample, which is not a repeat, is not credible."""
     wild: Bool[Array, " n"]
+    roughness: Float[Array, "n 2"]
+    """In a crowd, its squared rise to the nearest and the mean of those to all; otherwise 0."""
 
 
 def screen(
@@ -83,7 +88,7 @@ def screen(
     unresolved = exact & _unresolved(frozen)
     if not exactness.smooth:
         return samples, Faults(unresolved, none)
-    first, noisy, wild = _survey(
+    first, noisy, wild, _ = _survey(
         frozen, frozen.y if outputs is None else lax.stop_gradient(outputs)
     )
     first = jnp.where(exact, first, jnp.arange(len(first)))
@@ -136,8 +141,12 @@ def _survey(samples: Samples, outputs: Float[Array, "n k"]) -> _Survey:
 
     def search(_: _Survey) -> _Survey:
         width = (count if nearest is None else _NEIGHBOURS) * (8 + y[0].size)
-        first, noisy, wild = in_tiles_of_width(of_rows, everyone[:, None], width)
-        return _Survey(first[first], noisy, wild)
+        first, noisy, wild, roughness = in_tiles_of_width(of_rows, everyone[:, None], width)
+        to_nearest, to_all = roughness.sum(0)
+        doubted = (roughness[:, 1] == 0) | (to_nearest > _ROUGH * to_all)
+        first = jnp.where(doubted, first, everyone)
+        first = jnp.where(doubted[first], first[first], everyone)
+        return _Survey(first, noisy & doubted, wild & doubted, roughness)
 
     if nearest is None:
         crowded = _any_close(x, present, _CLOSE * spacing)
@@ -145,7 +154,7 @@ def _survey(samples: Samples, outputs: Float[Array, "n k"]) -> _Survey:
         crowded = (nearest != everyone[:, None]).any()
     # Under `vmap` a loop is skipped if no member needs it, while `cond` runs both branches.
     none = jnp.zeros_like(x[:, 0] * y.sum((1, 2)), bool)  # under `shard_map`, it varies as they do
-    calm = _Survey(everyone + none, none, none)
+    calm = _Survey(everyone + none, none, none, jnp.zeros((count, 2)) * none[:, None])
     return lax.while_loop(lambda c: c[0], lambda c: (~c[0], search(c[1])), (crowded, calm))[1]
 
 
@@ -176,19 +185,23 @@ def _judge(
         return jnp.where(among, values, 0).max(1)
 
     near, rise = distinct & (gaps < _NEAR * spacing), rises.max(2)
-    is_repeat = (greatest(rise, near) < _MOST_NOISE) & (near.sum(1) < _MOST_REPEATS)
+    is_repeat = greatest(rise, near) < _MOST_NOISE
     # Noise at one gap discredits all smaller ones, though some agree by luck.
     doubted = incredible(_NEAR * spacing)
     repeats = present & is_repeat[:, None] & (gaps <= greatest(gaps, doubted)[:, None])
     repeats &= doubted.any(1, keepdims=True)
     first = jnp.where(repeats, others, rows[:, None]).min(1)
 
-    apart = distinct & ~repeats
-    least = jnp.where(apart, gaps, 1).min(1, keepdims=True)
-    beside = apart & (gaps < 4 * least)
+    apart, close = distinct & ~repeats, distinct & (gaps < _CLOSE * spacing)
+    in_crowd, least = close.sum(1) >= _CROWD, jnp.where(distinct, gaps, 1).min(1, keepdims=True)
+    # Nothing holds a slope down until the next sample, or until the first beyond a noisy crowd.
+    beside = jnp.where(in_crowd[:, None], near, gaps < 4 * least)
     next_gap = jnp.where(apart & ~beside, gaps, 1).min(1)
-    wild = greatest(slopes.max(2), beside & doubted) * next_gap > _WILD
-    return _Survey(first, (incredible(_CLOSE * spacing) & apart & (rise > 2e-4)).any(1), wild)
+    wild = greatest(slopes.max(2), apart & beside & doubted) * next_gap > _WILD
+    noisy = (incredible(_CLOSE * spacing) & apart & (rise > 2e-4)).any(1)
+    to_all = jnp.where(close, rise**2, 0).sum(1) / jnp.maximum(close.sum(1), 1)
+    to_nearest = greatest(rise**2, close & (gaps <= (1 + 1e-6) * least))
+    return _Survey(first, noisy, wild, in_crowd[:, None] * jnp.stack([to_nearest, to_all], 1))
 
 
 def _any_close(x: Float[Array, "n d"], present: Bool[Array, " n"], reach: Array) -> Bool[Array, ""]:

@@ -16,7 +16,9 @@ def is_series(data: Any) -> bool:
 def column_names(data: Any) -> Names:
     """The names of a frame's columns, or those on a list of its rows."""
     if isinstance(data, list | tuple):
-        return index_names(data[0]) if data else None
+        first = index_names(data[0]) if data else None
+        alike = first and all(set(index_names(row) or first) == set(first) for row in data)
+        return first if alike else None
     return tuple(map(str, data.columns)) if hasattr(data, "columns") else None
 
 
@@ -54,23 +56,36 @@ def shared_names(lb: Any, ub: Any) -> Names:
     if not (is_series(lb) and is_series(ub)):
         return None
     lower, upper = index_names(lb), index_names(ub)
-    if lower and upper and sorted(lower) != sorted(upper):
+    if lower and upper and set(lower) & set(upper) and sorted(lower) != sorted(upper):
         raise ValueError(f"`lb` and `ub` must have the same labels, but have {lower} and {upper}.")
     names = tuple(map(str, lb.index))
     return names if sorted(names) == sorted(map(str, ub.index)) else None
 
 
 def require_aligned(columns: dict[str, Any], label: str) -> None:
-    """Raises if pandas objects of as many rows label them alike, but in different orders."""
+    """Raises if pandas objects share labels for their rows, but in different orders."""
     indexes = [(name, data.index) for name, data in columns.items() if hasattr(data, "iloc")]
     for place, (second, other) in enumerate(indexes):
         for first, index in indexes[:place]:
-            if not index.equals(other) and index.isin(other).all() and other.isin(index).all():
+            if _are_shuffled(index, other):
                 raise ValueError(
-                    f"{label}{first} and {second} have the same index labels in different orders, "
+                    f"{label}{first} and {second} have index labels in different orders, "
                     f"so their rows may not belong together. To pair them by label, give "
                     f"{second}.loc[{first}.index]; by position, {second}.to_numpy()."
                 )
+
+
+def _are_shuffled(index: Any, other: Any) -> bool:
+    if index.equals(other):
+        return False
+    shared, others = index[index.isin(other)], other[other.isin(index)]
+    # Rows that were numbered afresh share some labels with any others by chance.
+    renumbered = any(np.array_equal(each, np.arange(len(each))) for each in (index, other))
+    return (
+        not shared.equals(others)
+        and len(shared) > 1
+        and (len(shared) == len(index) or not renumbered)
+    )
 
 
 class Labelled(np.ndarray):
@@ -101,7 +116,8 @@ def in_column_order(setting: Any, inputs: Names, outputs: Names) -> Any:
     for names in inputs, outputs:
         if labels and names and set(names) <= set(labels):
             return values[positions(labels, names, "A structure's setting")]
-    if labels and (known := set(labels) & {*(inputs or ()), *(outputs or ())}):
+    is_numbered = labels == tuple(map(str, range(len(values))))
+    if labels and not is_numbered and (known := set(labels) & {*(inputs or ()), *(outputs or ())}):
         raise ValueError(
             f"A structure's setting has the labels {labels}: {sorted(known)} are columns, but it "
             f"must cover all of the inputs {inputs} or of the outputs {outputs}."

@@ -22,8 +22,6 @@ class Samples(eqx.Module):
     upper: Float[Array, " d"]
     spread: Float[Array, " k"]
     """Each output's largest range in any level, never 0: the measure for tolerances."""
-    cheaper: "Samples | None" = None
-    """The next level down."""
 
     @property
     def present(self) -> Bool[Array, " n"]:
@@ -57,7 +55,5 @@ class Samples(eqx.Module):
         return self.replace(x=x, y=y, weights=weights)
 
     def output(self, index: Int[Array, ""]) -> Self:
-        """These samples, and the cheaper ones, with one output."""
-        cheaper = self.cheaper and self.cheaper.output(index)
-        y, spread = self.y[:, index, None], self.spread[index, None]
-        return self.replace(y=y, spread=spread, cheaper=cheaper)
+        """These samples with one output."""
+        return self.replace(y=self.y[:, index, None], spread=self.spread[index, None])

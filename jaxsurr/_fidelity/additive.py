@@ -1,6 +1,5 @@
 """The additive variable-fidelity model: a cheap surrogate plus a correction."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -9,16 +8,27 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from .._base import AbstractStructure, AbstractSurrogate, require_structure
+from .._base import AbstractStructure, AbstractSurrogate, HeldOut, require_structure
 from .._data.crowding import Exactness, Faults, screen
 from .._data.samples import Samples
 from .._models.radial_basis import RadialBasisStructure
 from .._numerics.elementary import nan_unless
 from .._numerics.linalg import dot
-from .levels import high_rows, require_consistent, require_split
+from .levels import (
+    AbstractMultiFidelityStructure,
+    AbstractMultiFidelitySurrogate,
+    Levels,
+    covariance_with,
+    fit_levels,
+    for_levels,
+    high_rows,
+    require_consistent,
+    require_split,
+    split_rows,
+)
 
 
-class AdditiveSurrogate(AbstractSurrogate):
+class AdditiveSurrogate(AbstractMultiFidelitySurrogate):
     """`low + eps`.
 
     The correction has seen the low level's error at the high-fidelity sites, so it cancels the
@@ -28,7 +38,7 @@ class AdditiveSurrogate(AbstractSurrogate):
     low: AbstractSurrogate
     eps: AbstractSurrogate
     sites: Float[Array, "n d"] | None
-    """The high-fidelity inputs, if both levels have error bars."""
+    """The high-fidelity inputs, if there are error bars."""
 
     def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
         return self.low.evaluate(point) + self.eps.evaluate(point)
@@ -42,12 +52,7 @@ class AdditiveSurrogate(AbstractSurrogate):
 
     @property
     def has_error_bars(self) -> bool:
-        return (
-            self.sites is not None
-            and self.low.has_error_bars
-            and self.low.implements("variance", "covariance")
-            and self.eps.implements("variance", "influences")
-        )
+        return self.sites is not None
 
     def implements(self, *methods: str) -> bool:
         """Given error bars, each method needs only the correction's own."""
@@ -61,23 +66,22 @@ class AdditiveSurrogate(AbstractSurrogate):
         cancelled = (influences * (2 * cross - dot(influences, among_sites))).sum((1, 2))
         return self.eps.variance(point) + self.low.variance(point) - cancelled
 
-    def covariance(
-        self, a: Float[Array, "m d"], b: Float[Array, "l d"], depths: tuple[int, int] = (0, 0)
-    ) -> Float[Array, "k m l"]:
-        sites = self.sites
-        assert sites is not None
-        lower = max(depths[0] - 1, 0), max(depths[1] - 1, 0)
-
+    def covariance(self, a: Float[Array, "m d"], b: Float[Array, "l d"]) -> Float[Array, "k m l"]:
         def with_b(points: Array) -> Array:
-            result = self.low.covariance(points, b, lower)
-            if depths[1] == 0:
-                result -= dot(self.low.covariance(points, sites, lower), self.eps.influences(b).mT)
-            return result
+            return self._uncorrected(lambda rows: self.low.covariance(rows, points), b).mT
 
-        result = with_b(a)
-        if depths[0] == 0:
-            result -= dot(self.eps.influences(a), with_b(sites))
-        return result + self.eps.covariance(a, b) if depths == (0, 0) else result
+        return self._uncorrected(with_b, a) + self.eps.covariance(a, b)
+
+    def cross_covariance(
+        self, a: Float[Array, "m d"], b: Float[Array, "l d"], fidelity: int
+    ) -> Float[Array, "k m l"]:
+        return self._uncorrected(lambda rows: covariance_with(self.low, rows, b, fidelity), a)
+
+    def _uncorrected(
+        self, covariance: Callable[[Any], Array], points: Float[Array, "m d"]
+    ) -> Float[Array, "k m l"]:
+        """From a covariance of the low level's error to that of what the correction leaves."""
+        return covariance(points) - dot(self.eps.influences(points), covariance(self.sites))
 
     def noise_variance(self) -> Float[Array, " k"]:
         return self.eps.noise_variance()
@@ -89,12 +93,18 @@ class AdditiveSurrogate(AbstractSurrogate):
         return type(self)(self.low.restored(), self.eps.restored(), self.sites)
 
 
+def needs_sites(low: AbstractSurrogate, eps: AbstractSurrogate) -> bool:
+    """Whether their sum has error bars."""
+    parts = low.implements("variance", "covariance") and eps.implements("variance", "influences")
+    return low.has_error_bars and eps.has_error_bars and parts
+
+
 def residual_samples(samples: Samples, low: AbstractSurrogate) -> Samples:
     residuals = jnp.where(samples.present[:, None], samples.y - low.evaluate_batch(samples.x), 0)
-    return samples.replace(y=residuals, cheaper=None)
+    return samples.replace(y=residuals)
 
 
-class VariableFidelityStructure(AbstractStructure):
+class VariableFidelityStructure(AbstractMultiFidelityStructure[AdditiveSurrogate]):
     """`f(x) = low(x) + eps(x)`, with `eps` fitted to `y_high - low(x_high)`.
 
     If the correction interpolates, the sum reproduces the high-fidelity samples.
@@ -120,34 +130,33 @@ class VariableFidelityStructure(AbstractStructure):
         require_split(self.num_high_fidel)
         require_structure(self.low_fid_structure, "`low_fid_structure`")
         require_structure(self.high_fid_structure, "`high_fid_structure`")
-        if self.high_fid_structure.has_levels:
+        if self.high_fid_structure.takes_levels:
             raise ValueError(
                 "`high_fid_structure` must have a single level. For more levels, nest the "
                 "`low_fid_structure`."
             )
 
-    @property
-    def has_levels(self) -> bool:
-        return True
-
     def split(self, rows: int) -> list[int]:
         high = high_rows(rows // 2 if self.num_high_fidel is None else self.num_high_fidel, rows)
-        return [high, *self.low_fid_structure.split(rows - high)]
+        return [*split_rows(self.low_fid_structure, rows - high), high]
 
     def for_levels(self, sizes: list[int]) -> "VariableFidelityStructure":
         require_consistent(self.num_high_fidel, sizes)
         low = self.low_fid_structure
-        if len(sizes) > 2 and not low.has_levels:
+        if len(sizes) > 2 and not low.takes_levels:
             low = VariableFidelityStructure(None, low, self.high_fid_structure)
-        low = low.for_levels(sizes[1:])
+        low = for_levels(low, sizes[:-1])
         if self.num_high_fidel is None and low is self.low_fid_structure:
             return self
         # The count is dropped, since updates change it and it would force recompilation.
         return VariableFidelityStructure(None, low, self.high_fid_structure)
 
-    @property
-    def cheaper(self) -> AbstractStructure:
+    def cheaper(self, levels: int) -> AbstractStructure:
         return self.low_fid_structure
+
+    @property
+    def default_fidelity(self) -> int:
+        return 0
 
     def alone(self) -> AbstractStructure:
         return self.high_fid_structure
@@ -159,22 +168,20 @@ class VariableFidelityStructure(AbstractStructure):
     def failure_advice(self) -> str:
         return self.high_fid_structure.failure_advice()
 
-    def fit(self, samples: Samples, key: PRNGKeyArray) -> AdditiveSurrogate:
-        return self._fit_levels(
-            self.low_fid_structure.fit, self.high_fid_structure.fit, samples, key
-        )
+    def refit(
+        self, previous: AdditiveSurrogate | None, levels: Levels, key: PRNGKeyArray
+    ) -> AdditiveSurrogate:
+        low = fit_levels(self.low_fid_structure, previous and previous.low, levels[:-1], key)
+        residuals, faults = self._residuals(levels[-1], low)
+        residuals = residuals.replace(y=nan_unless(~faults.swinging.any(), residuals.y))
+        key = jax.random.fold_in(key, 1)
+        eps = fit_levels(self.high_fid_structure, previous and previous.eps, (residuals,), key)
+        return AdditiveSurrogate(low, eps, levels[-1].x if needs_sites(low, eps) else None)
 
-    def refit(self, previous: Any, samples: Samples, key: PRNGKeyArray) -> AdditiveSurrogate:
-        low = functools.partial(self.low_fid_structure.refit, previous.low)
-        eps = functools.partial(self.high_fid_structure.refit, previous.eps)
-        return self._fit_levels(low, eps, samples, key)
-
-    def leave_one_out(
-        self, fitted: Any, samples: Samples
-    ) -> tuple[Float[Array, "n k"], None] | None:
+    def leave_one_out(self, fitted: AdditiveSurrogate, levels: Levels) -> HeldOut | None:
         if fitted.has_error_bars:
             return None  # the correction's own variances would leave out the low level's
-        residuals, _ = self._residuals(samples, fitted.low)
+        residuals, _ = self._residuals(levels[-1], fitted.low)
         held_out = self.high_fid_structure.leave_one_out(fitted.eps, residuals)
         return held_out and (held_out[0], None)
 
@@ -182,14 +189,3 @@ class VariableFidelityStructure(AbstractStructure):
         """What the correction is fitted to."""
         exactness = self.high_fid_structure.exactness()
         return screen(residual_samples(samples, low), exactness, samples.y)
-
-    def _fit_levels(
-        self, fit_low: Callable, fit_eps: Callable, samples: Samples, key: PRNGKeyArray
-    ) -> AdditiveSurrogate:
-        low = fit_low(samples.cheaper, key)
-        residuals, faults = self._residuals(samples, low)
-        residuals = residuals.replace(y=nan_unless(~faults.swinging.any(), residuals.y))
-        eps = fit_eps(residuals, jax.random.fold_in(key, 1))
-        has_influences = type(eps).influences is not AbstractSurrogate.influences
-        has_error_bars = low.has_error_bars and eps.has_error_bars and has_influences
-        return AdditiveSurrogate(low, eps, samples.x if has_error_bars else None)

@@ -95,7 +95,7 @@ _sum_at_point = accelerated(
 )
 
 
-class XGBoostStructure(AbstractStructure):
+class XGBoostStructure(AbstractStructure[PerOutput]):
     """Boosted regression trees, with XGBoost's names and defaults. Fitting needs its package.
 
     The model is piecewise constant, so its slope is 0. It is differentiable in the training `y`
@@ -132,7 +132,8 @@ class XGBoostStructure(AbstractStructure):
     def fit(self, samples: Samples, key: PRNGKeyArray) -> PerOutput:
         leaves = samples.y.shape[1] * self.num_round * 2**self.max_depth
         require_at_most(MAX_VALUES, leaves, "leaves", "Lower `num_round` or `max_depth`.")
-        return PerOutput(map_outputs(lambda _, output: self._fit_output(output), None, samples))
+        forests = map_outputs(lambda _, i: self._fit_output(samples.output(i)), None, samples)
+        return PerOutput(forests)
 
     def _fit_output(self, samples: Samples) -> Forest:
         x = jnp.where(samples.inverse_ranges[None] > 0, lax.stop_gradient(samples.x), 0)

@@ -24,23 +24,23 @@ from .._numerics.scaling import rescale
 class Expansion(AbstractSurrogate):
     terms: Terms
     """With centres in the kernel's units."""
-    rates: Float[Array, " d"]
+    inverse_lengths: Float[Array, " d"]
     """From the user's units to the kernel's."""
     trend: Polynomial
     scale_name: str = eqx.field(static=True, default="scale_factor")
 
     def scale(self, x: Float[Array, "*batch d"]) -> Float[Array, "*batch d"]:
-        return rescale(x, self.trend.origin, self.rates)
+        return rescale(x, self.trend.origin, self.inverse_lengths)
 
     def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
         return kernel_sum(self.terms, self.scale(point)) + self.trend(point)
 
     def hyperparameters(self) -> dict[str, Any]:
-        return {self.scale_name: convert_scale(self.scale_name, self.rates)}
+        return {self.scale_name: convert_scale(self.scale_name, self.inverse_lengths)}
 
 
 def convert_scale(name: str, values: Float[Array, " d"]) -> Float[Array, " d"]:
-    """From a user's scale to rates, or back. `scale_factor` is a length; the others are rates."""
+    """From a user's scale to inverse lengths, or back. Only `scale_factor` is a length."""
     return 1 / values if name == "scale_factor" else values
 
 
@@ -68,7 +68,7 @@ class Interpolation(NamedTuple):
         return eqx.tree_at(lambda e: e.terms.coefficients, self.expansion, coefficients)
 
     def held_out(self) -> tuple[Float[Array, "n k"], Float[Array, " n"]]:
-        """Leave-one-out residuals and their variances for a unit kernel; 0 where there are none."""
+        """Leave-one-out residuals (Rippa, 1999) and their variances; 0 where there are none."""
         precisions = self.system.precisions()
         variances = jnp.where(precisions > 0, 1 / nonzero(precisions), 0)
         return self.expansion.terms.coefficients * variances[:, None], variances
@@ -84,18 +84,20 @@ class _Frame(NamedTuple):
 
 
 def _frame(
-    samples: Samples, kernel: AbstractKernel, rates: Float[Array, " d"], degree: int
+    samples: Samples, kernel: AbstractKernel, inverse_lengths: Float[Array, " d"], degree: int
 ) -> _Frame:
-    present, trend_rates = samples.present, 2 * samples.inverse_ranges
-    basis = determined_basis(samples.x, present.astype(rates.dtype), trend_rates, degree)
-    centres = rescale(samples.x, basis.origin, rates)
+    present, trend_factors = samples.present, 2 * samples.inverse_ranges
+    basis = determined_basis(
+        samples.x, present.astype(inverse_lengths.dtype), trend_factors, degree
+    )
+    centres = rescale(samples.x, basis.origin, inverse_lengths)
     # The constant term takes any offset whole, so a constant `y` leaves no rounding behind.
     offset = samples.y[jnp.argmax(present)][None] * (degree >= 0)
 
     def expansion(coefficients: Array, trend: Array) -> Expansion:
         trend += jnp.eye(len(trend), 1) * offset
-        polynomial = Polynomial(basis.origin, trend_rates, trend, degree)
-        return Expansion(Terms(kernel, centres, coefficients), rates, polynomial)
+        polynomial = Polynomial(basis.origin, trend_factors, trend, degree)
+        return Expansion(Terms(kernel, centres, coefficients), inverse_lengths, polynomial)
 
     return _Frame(basis, centres, jnp.where(present[:, None], samples.y - offset, 0), expansion)
 
@@ -103,16 +105,16 @@ def _frame(
 def interpolate(
     samples: Samples,
     kernel: AbstractKernel,
-    rates: Float[Array, " d"],
+    inverse_lengths: Float[Array, " d"],
     degree: int,
     noise: Float[Array, ""] | float = 0.0,
 ) -> Interpolation:
     """Fits samples whose repeats are merged. `noise` over a weight joins the matrix's diagonal."""
     require_dense(len(samples.x))
-    frame = _frame(samples, kernel, rates, degree)
+    frame = _frame(samples, kernel, inverse_lengths, degree)
     ridge = noise / nonzero(samples.weights)
     matrix = kernel.matrix(frame.centres, frame.centres)
-    across = jnp.outer((samples.upper - samples.lower) * rates, jnp.array([0.6, 1]))
+    across = jnp.outer((samples.upper - samples.lower) * inverse_lengths, jnp.array([0.6, 1]))
     far_size = jnp.maximum(*jnp.abs(kernel(list(across)))) if degree > 0 else 0.0
     system = factorise(
         matrix, ridge, samples.present, frame.basis, degree, far_size, kernel.roundings
@@ -124,14 +126,14 @@ def interpolate(
 def interpolate_iteratively(
     samples: Samples,
     kernel: AbstractKernel,
-    rates: Float[Array, " d"],
+    inverse_lengths: Float[Array, " d"],
     degree: int,
     tolerance: float,
     max_iterations: int,
 ) -> Expansion:
     """`interpolate` for a definite kernel of compact support. It fails if it does not converge."""
     require_at_most(MAX_ITERATIVE_SAMPLES, len(samples.x), "samples for one system", USE_LOCAL)
-    frame = _frame(samples, kernel, rates, degree)
+    frame = _frame(samples, kernel, inverse_lengths, degree)
     q, terms = frame.basis.columns, len(frame.basis.kept)
     tolerance = max(tolerance, 10 * epsilon(q))
     columns = jnp.hstack([q, frame.targets])

@@ -19,7 +19,7 @@ from .._numerics.scaling import rescale
 
 class InverseDistanceSurrogate(AbstractSurrogate):
     origin: Float[Array, " d"]
-    rates: Float[Array, " d"]
+    inverse_lengths: Float[Array, " d"]
     centres: Float[Array, "n d"]
     values: Float[Array, "n 1+k"]
     """1 and then `y`, or zeros for an absent sample."""
@@ -28,10 +28,10 @@ class InverseDistanceSurrogate(AbstractSurrogate):
     p: float = eqx.field(static=True)
 
     def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
-        return _tiled_mean(self, rescale(point, self.origin, self.rates))
+        return _tiled_mean(self, rescale(point, self.origin, self.inverse_lengths))
 
     def hyperparameters(self) -> dict[str, Any]:
-        return {"scale_factor": 1 / self.rates}
+        return {"scale_factor": 1 / self.inverse_lengths}
 
 
 def _mean(model: InverseDistanceSurrogate, point: Float[Array, " d"]) -> Float[Array, " k"]:
@@ -45,7 +45,7 @@ def _mean(model: InverseDistanceSurrogate, point: Float[Array, " d"]) -> Float[A
 _tiled_mean = tiled(_mean, lambda model: len(model.centres))
 
 
-class InverseDistanceStructure(AbstractStructure):
+class InverseDistanceStructure(AbstractStructure[InverseDistanceSurrogate]):
     """The mean of the samples with weights `r^-p`, where `r = norm((x - x_j) / scale_factor)`.
 
     Args:
@@ -70,11 +70,15 @@ class InverseDistanceStructure(AbstractStructure):
         return Exactness(interpolates=True)
 
     def fit(self, samples: Samples, key: PRNGKeyArray) -> InverseDistanceSurrogate:
-        merged, rates = samples.merged(), samples.inverse_ranges
+        merged, inverse_lengths = samples.merged(), samples.inverse_ranges
         if self.scale_factor is not None:
-            rates = 1 / per_column("scale_factor", self.scale_factor, len(rates))
-        centres = rescale(merged.x, merged.lower, rates)
-        present = merged.present.astype(rates.dtype)
+            inverse_lengths = 1 / per_column(
+                "scale_factor", self.scale_factor, len(inverse_lengths)
+            )
+        centres = rescale(merged.x, merged.lower, inverse_lengths)
+        present = merged.present.astype(inverse_lengths.dtype)
         values = present[:, None] * jnp.pad(merged.y, ((0, 0), (1, 0)), constant_values=1)
-        absence = (1 - present) * jnp.finfo(rates.dtype).max ** 0.5
-        return InverseDistanceSurrogate(merged.lower, rates, centres, values, absence, self.p)
+        absence = (1 - present) * jnp.finfo(inverse_lengths.dtype).max ** 0.5
+        return InverseDistanceSurrogate(
+            merged.lower, inverse_lengths, centres, values, absence, self.p
+        )

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from .._base import AbstractStructure, AbstractSurrogate
+from .._base import AbstractStructure, AbstractSurrogate, HeldOut
 from .._data.crowding import Exactness
 from .._data.samples import Samples
 from .._data.settings import per_column, require_positive
@@ -39,7 +39,7 @@ class AbstractKernelStructure(AbstractStructure):
     def kernel(self, inputs: int) -> AbstractKernel: ...
 
     @abc.abstractmethod
-    def default_rate(self, samples: Samples) -> Float[Array, ""] | float:
+    def default_inverse_length(self, samples: Samples) -> Float[Array, ""] | float:
         """The factor on inputs of range 1 when no scale is given, or where a search starts."""
 
     @property
@@ -60,7 +60,7 @@ class AbstractKernelStructure(AbstractStructure):
         return getattr(self, self.scale_name)
 
     @property
-    def _searches(self) -> bool:
+    def searches(self) -> bool:
         return self.is_flat and self.scale is None
 
     def validate(self) -> None:
@@ -77,28 +77,34 @@ class AbstractKernelStructure(AbstractStructure):
             "RadialBasisStructure(regularization=...) or KrigingStructure(noise='fit')."
         )
 
-    def rates(self, samples: Samples) -> Float[Array, " d"]:
+    def inverse_lengths(self, samples: Samples) -> Float[Array, " d"]:
         if self.scale is None:
-            return self.default_rate(samples) * samples.inverse_ranges
+            return self.default_inverse_length(samples) * samples.inverse_ranges
         scale = per_column(self.scale_name, self.scale, samples.x.shape[1])
         return convert_scale(self.scale_name, scale)
 
-    def _interpolate(self, merged: Samples, rates: Float[Array, " d"]) -> Interpolation:
-        return interpolate(merged, self.kernel(len(rates)), rates, self.degree, self.smoothing())
+    def _interpolate(self, merged: Samples, inverse_lengths: Float[Array, " d"]) -> Interpolation:
+        return interpolate(
+            merged,
+            self.kernel(len(inverse_lengths)),
+            inverse_lengths,
+            self.degree,
+            self.smoothing(),
+        )
 
-    def expand(self, merged: Samples, rates: Float[Array, " d"]) -> Expansion:
+    def expand(self, merged: Samples, inverse_lengths: Float[Array, " d"]) -> Expansion:
         allowed = tolerated_misfit if self.scale is None else allowed_misfit
-        return self._interpolate(merged, rates).checked(allowed(merged))
+        return self._interpolate(merged, inverse_lengths).checked(allowed(merged))
 
-    def _searched_rates(self, merged: Samples) -> Float[Array, " d"]:
+    def _searched_lengths(self, merged: Samples) -> Float[Array, " d"]:
         """Narrows the kernel step by step, for the least leave-one-out error that is solvable."""
-        widest = self.rates(merged)
+        widest = self.inverse_lengths(merged)
         merged = lax.stop_gradient(merged)
         allowed = allowed_misfit(merged)[0] / 1000
 
         def narrow(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             step, best_step, best_score = carry
-            fitted = self._interpolate(merged, self.rates(merged) * _NARROWING**step)
+            fitted = self._interpolate(merged, self.inverse_lengths(merged) * _NARROWING**step)
             error = jnp.linalg.norm(fitted.held_out()[0]) / jnp.sqrt(merged.present.sum())
             # The misfit before refinement, which unlike the final one is not rounding noise.
             misfit = fitted.system.jitter * jnp.abs(fitted.expansion.terms.coefficients).max()
@@ -123,21 +129,25 @@ class AbstractKernelStructure(AbstractStructure):
 
     def refit(self, previous: Any, samples: Samples, key: PRNGKeyArray) -> AbstractSurrogate:
         def expand(member: Expansion | None, merged: Samples) -> Expansion:
-            choose = self._searched_rates if self._searches else self.rates
-            expansion = self.expand(merged, choose(merged) if member is None else member.rates)
+            choose = self._searched_lengths if self.searches else self.inverse_lengths
+            expansion = self.expand(
+                merged, choose(merged) if member is None else member.inverse_lengths
+            )
             return dataclasses.replace(expansion, scale_name=self.scale_name)
 
-        if self._searches:
-            return PerOutput(map_outputs(expand, previous, samples.merged()))
-        return expand(previous, samples.merged())
+        merged = samples.merged()
+        if self.searches:
+            return PerOutput(
+                map_outputs(lambda m, i: expand(m, merged.output(i)), previous, merged)
+            )
+        return expand(previous, merged)
 
-    def leave_one_out(
-        self, fitted: Any, samples: Samples
-    ) -> tuple[Float[Array, "n k"], None] | None:
+    def leave_one_out(self, fitted: Any, samples: Samples) -> HeldOut | None:
         def residuals(member: Expansion, samples: Samples) -> Array:
-            held_out = self._interpolate(samples.merged(), member.rates).held_out()
+            held_out = self._interpolate(samples.merged(), member.inverse_lengths).held_out()
             return held_out_rows(samples, *held_out)[0]
 
-        if self._searches:
-            return map_outputs(residuals, fitted, samples)[:, :, 0].T, None
+        if self.searches:
+            each = map_outputs(lambda m, i: residuals(m, samples.output(i)), fitted, samples)
+            return each[:, :, 0].T, None
         return residuals(fitted, samples), None

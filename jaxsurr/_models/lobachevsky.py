@@ -76,5 +76,5 @@ class LobachevskyStructure(AbstractKernelStructure):
     def is_smooth(self) -> bool:
         return self.n > 2
 
-    def default_rate(self, samples: Samples) -> Float[Array, ""]:
+    def default_inverse_length(self, samples: Samples) -> Float[Array, ""]:
         return (0.5 if self.is_flat else 3.0) / jnp.sqrt(samples.varying_inputs)

@@ -54,21 +54,24 @@ class Network(eqx.Module):
         layers = filter(is_dropout, jax.tree.leaves(self.module, is_leaf=is_dropout))
         return any(not layer.inference and (eqx.is_array(layer.p) or layer.p) for layer in layers)
 
-    @property
-    def takes_key(self) -> bool:
-        parameters = inspect.signature(self.module.__call__).parameters.values()
-        return any(each.name == "key" or each.kind is each.VAR_KEYWORD for each in parameters)
+    def argument(self, name: str) -> inspect.Parameter | None:
+        """That keyword of the module's `__call__`, if it takes it."""
+        return inspect.signature(self.module.__call__).parameters.get(name)
 
     def __call__(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
-        """In inference mode. A module that requires a key gets one that it has no use for."""
-        return self._run(eqx.nn.inference_mode(self.module), point, jax.random.key(0))
+        """In inference mode, however the module is told of that."""
+        options = {"inference": True} if self.argument("inference") else {}
+        return self._run(eqx.nn.inference_mode(self.module), point, None, **options)
 
     def in_training(self, point: Float[Array, " d"], key: PRNGKeyArray) -> Float[Array, " k"]:
-        return self._run(self.module, point, key)
+        return self._run(self.module, point, key if self.drops_out else None)
 
-    def _run(self, module: Any, point: Array, key: PRNGKeyArray) -> Array:
+    def _run(self, module: Any, point: Array, key: PRNGKeyArray | None, **options: Any) -> Array:
+        declared = self.argument("key")
+        if key is not None or (declared and declared.default is declared.empty):
+            options["key"] = jax.random.key(0) if key is None else key
         with jax.default_matmul_precision("highest"):
-            return jnp.ravel(module(point, key=key) if self.takes_key else module(point))
+            return jnp.ravel(module(point, **options))
 
 
 def split_network(module: Any) -> Network | None:

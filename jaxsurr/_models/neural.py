@@ -29,16 +29,16 @@ _call_in_tiles = tiled(lambda network, point: network(point), lambda _: 4 * _WID
 class NeuralSurrogate(AbstractSurrogate):
     network: Network
     x_mean: Float[Array, " d"]
-    x_rates: Float[Array, " d"]
+    x_factors: Float[Array, " d"]
     y_mean: Float[Array, " k"]
     y_scale: Float[Array, " k"]
 
     def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
-        standard = _call_in_tiles(self.network, (point - self.x_mean) * self.x_rates)
+        standard = _call_in_tiles(self.network, (point - self.x_mean) * self.x_factors)
         return self.y_mean + self.y_scale * standard
 
 
-class NeuralStructure(AbstractStructure):
+class NeuralStructure(AbstractStructure[NeuralSurrogate]):
     """A network trained on standardised data, with every sample in every step.
 
     Args:
@@ -61,7 +61,7 @@ class NeuralStructure(AbstractStructure):
         require_integer("n_epochs", self.n_epochs, 1)
         if self.opt is not None and not hasattr(self.opt, "update"):
             raise TypeError("`opt` must be an Optax optimiser, such as optax.adam(1e-3).")
-        if self.model and self.model.drops_out and not self.model.takes_key:
+        if self.model and self.model.drops_out and not self.model.argument("key"):
             raise TypeError(
                 "`model` has dropout, but its __call__ takes no `key`. Pass one on to the dropout, "
                 "or turn that off with equinox.nn.inference_mode(model)."
@@ -77,17 +77,17 @@ class NeuralStructure(AbstractStructure):
         # Inputs spread evenly over their range get a deviation of 1. The range is that of all
         # levels, so a correction does not magnify an input in which its own samples barely vary.
         x_mean = weighted_mean(samples.x, samples.weights)
-        x_rates = 12**0.5 * samples.inverse_ranges
-        x = (samples.x - x_mean[None]) * x_rates[None]
+        x_factors = 12**0.5 * samples.inverse_ranges
+        x = (samples.x - x_mean[None]) * x_factors[None]
         y, y_mean, y_scale = standardise(samples.y, samples.weights)
         shares = samples.weights / samples.weights.sum()
 
-        network = self._train(self._start(x.shape[1], y.shape[1], key), x, y, shares, key)
+        network = self._train(self.start(x.shape[1], y.shape[1], key), x, y, shares, key)
         if self.model is None and self.loss is None:
             network = _solve_last_layer(network, x, y, shares)
-        return NeuralSurrogate(network, x_mean, x_rates, y_mean, y_scale)
+        return NeuralSurrogate(network, x_mean, x_factors, y_mean, y_scale)
 
-    def _start(self, inputs: int, outputs: int, key: PRNGKeyArray) -> Network:
+    def start(self, inputs: int, outputs: int, key: PRNGKeyArray) -> Network:
         network = self.model or split_network(
             eqx.nn.MLP(inputs, outputs, _WIDTH, 2, _squash, key=key)
         )

@@ -6,7 +6,7 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from .._base import AbstractSurrogate
 from .._data.samples import Samples
@@ -22,10 +22,6 @@ class PerOutput(AbstractSurrogate):
 
     def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
         return self._gather(lambda member: member.evaluate(point))
-
-    @property
-    def cheaper(self) -> AbstractSurrogate | None:
-        return self.members.cheaper and PerOutput(self.members.cheaper)
 
     def hyperparameters(self) -> dict[str, Any]:
         outputs = range(len(jax.tree.leaves(self.members)[0]))
@@ -46,10 +42,14 @@ class PerOutput(AbstractSurrogate):
     def variance(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
         return self._gather(lambda member: member.variance(point))
 
-    def covariance(
-        self, a: Float[Array, "m d"], b: Float[Array, "l d"], depths: tuple[int, int] = (0, 0)
-    ) -> Float[Array, "k m l"]:
-        return self._gather(lambda member: member.covariance(a, b, depths))
+    def moments(
+        self, points: Float[Array, "m d"]
+    ) -> tuple[Float[Array, "m k"], Float[Array, "m k"]]:
+        means, variances = map_stacked(lambda member: member.moments(points), self.members)
+        return means[:, :, 0].T, variances[:, :, 0].T
+
+    def covariance(self, a: Float[Array, "m d"], b: Float[Array, "l d"]) -> Float[Array, "k m l"]:
+        return self._gather(lambda member: member.covariance(a, b))
 
     def noise_variance(self) -> Float[Array, " k"]:
         return self._gather(lambda member: member.noise_variance())
@@ -65,8 +65,8 @@ class PerOutput(AbstractSurrogate):
 
 
 def map_outputs(
-    function: Callable[[Any, Samples], Any], previous: PerOutput | None, samples: Samples
+    function: Callable[[Any, Int[Array, ""]], Any], previous: PerOutput | None, samples: Samples
 ) -> Any:
-    """Stacks `function(member, samples)` over the outputs. With no `previous`, members are None."""
+    """Stacks `function(member, index)` over the outputs. With no `previous`, members are None."""
     stacked = previous and previous.members, jnp.arange(samples.y.shape[1])
-    return map_stacked(lambda each: function(each[0], samples.output(each[1])), stacked)
+    return map_stacked(lambda each: function(*each), stacked)

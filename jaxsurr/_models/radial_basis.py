@@ -109,7 +109,7 @@ class RadialBasisStructure(AbstractKernelStructure):
     def is_smooth(self) -> bool:
         return self.radial_function != "linear"
 
-    def default_rate(self, samples: Samples) -> Float[Array, ""] | float:
+    def default_inverse_length(self, samples: Samples) -> Float[Array, ""] | float:
         return 0.25 / jnp.sqrt(samples.varying_inputs) if self.is_flat else 1.0
 
     def smoothing(self) -> Float[Array, ""]:

@@ -1,11 +1,11 @@
 """Linear and second-order polynomial regression."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from .._base import AbstractStructure, AbstractSurrogate
+from .._base import AbstractStructure, AbstractSurrogate, HeldOut
 from .._data.samples import Samples
 from .._numerics.elementary import epsilon
 from .._numerics.least_squares import Regression, least_squares
@@ -19,7 +19,7 @@ class PolynomialSurrogate(AbstractSurrogate):
         return self.polynomial(point)
 
 
-class AbstractRegressionStructure(AbstractStructure):
+class AbstractRegressionStructure(AbstractStructure[PolynomialSurrogate]):
     degree: ClassVar[int]
 
     def _regress(self, samples: Samples) -> Regression:
@@ -29,7 +29,7 @@ class AbstractRegressionStructure(AbstractStructure):
     def fit(self, samples: Samples, key: PRNGKeyArray) -> PolynomialSurrogate:
         return PolynomialSurrogate(self._regress(samples).polynomial)
 
-    def leave_one_out(self, fitted: Any, samples: Samples) -> tuple[Float[Array, "n k"], None]:
+    def leave_one_out(self, fitted: PolynomialSurrogate, samples: Samples) -> HeldOut:
         merged, first = samples.merged(), samples.first_repeats()
         freedom = 1 - self._regress(merged).leverages[first]
         mean = merged.y[first]

@@ -69,18 +69,20 @@ class WendlandStructure(AbstractKernelStructure):
     def kernel(self, inputs: int) -> WendlandKernel:
         return WendlandKernel(inputs // 2 + 3)
 
-    def default_rate(self, samples: Samples) -> Float[Array, ""]:
+    def default_inverse_length(self, samples: Samples) -> Float[Array, ""]:
         # The kernel narrows as its exponent grows, while the box's diagonal lengthens.
         exponent = self.kernel(samples.x.shape[1]).exponent
         wide = 1.5 / (exponent * jnp.sqrt(samples.varying_inputs))
         per_input = samples.present.sum() ** (1 / samples.varying_inputs)
         return jnp.maximum(wide, per_input / _MAX_SPACINGS)
 
-    def expand(self, merged: Samples, rates: Float[Array, " d"]) -> Expansion:
+    def expand(self, merged: Samples, inverse_lengths: Float[Array, " d"]) -> Expansion:
         if len(merged.x) <= _MAX_DIRECT_SAMPLES:
-            return super().expand(merged, rates)
-        kernel = self.kernel(len(rates))
-        return interpolate_iteratively(merged, kernel, rates, self.degree, self.tol, self.maxiters)
+            return super().expand(merged, inverse_lengths)
+        kernel = self.kernel(len(inverse_lengths))
+        return interpolate_iteratively(
+            merged, kernel, inverse_lengths, self.degree, self.tol, self.maxiters
+        )
 
     def leave_one_out(self, fitted: Any, samples: Samples) -> Any:
         return (

@@ -11,8 +11,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from .elementary import epsilon, nonzero
-from .likelihood import whitener_of
-from .linalg import dot, frozen_svd
+from .linalg import dot, frozen_svd, inverse_cholesky
 from .polynomial import RANK_CUT, Polynomial, centred_monomials
 from .scaling import weighted_mean
 
@@ -20,6 +19,8 @@ _CLIFF = 5e-3
 """A direction is doubtful if it is weak and this much weaker than the one before it. Just enough
 scattered samples have weak directions too, but seldom such a step."""
 _SIGNIFICANCE = 1e-3
+_LEAST_FREEDOM = 4
+_ROUNDED = 2e-4
 
 
 class Regression(NamedTuple):
@@ -34,12 +35,14 @@ def least_squares(
     inverse_ranges: Float[Array, " d"],
     degree: int,
 ) -> Regression:
-    rates, count = 2 * inverse_ranges, (weights > 0).sum()
-    terms = centred_monomials(x, weights, rates, degree)
+    inverse_lengths, count = 2 * inverse_ranges, (weights > 0).sum()
+    terms = centred_monomials(x, weights, inverse_lengths, degree)
     # The normal equations would square the condition number, and lose directions below 1e-7.
     left, strengths, right = frozen_svd(terms.centred)
     # The inputs' own rounding, which grows with their offset, spreads them in every direction.
-    rounding = 16 * epsilon(x) * (1 + jnp.abs(terms.origin * rates).max()) * terms.boosts.max()
+    rounding = (
+        16 * epsilon(x) * (1 + jnp.abs(terms.origin * inverse_lengths).max()) * terms.boosts.max()
+    )
     resolved = strengths > rounding * jnp.maximum(strengths[0], 1)
     inverses = jnp.where(resolved, 1 / nonzero(strengths), 0)[None]
     # This adds 0, but turns the directions with the samples, as the pseudo-inverse does.
@@ -50,8 +53,8 @@ def least_squares(
     weights = weights * (count / weights.sum())
     columns = jnp.hstack([terms.share, dot(terms.centred, directions)])
     resolved = jnp.append(True, resolved)
-    whitener = whitener_of(dot(columns.T * weights[None], columns) + jnp.diag(~resolved))
-    columns = dot(columns, whitener.T)
+    inverse_factor = inverse_cholesky(dot(columns.T * weights[None], columns) + jnp.diag(~resolved))
+    columns = dot(columns, inverse_factor.T)
     mean = weighted_mean(y, weights)
     centred = terms.share * (y - mean[None])
 
@@ -66,11 +69,16 @@ def least_squares(
     amounts = lax.stop_gradient(solve(resolved[:, None]))
     unexplained = dot(weights, (centred - dot(columns, amounts)) ** 2)
     unexplained += (16 * epsilon(y) * jnp.abs(y).max(0)) ** 2
-    kept = resolved[:, None] & _determined(
-        jnp.append(1, strengths), amounts, lax.stop_gradient(unexplained), count - resolved.sum()
+    freedom = count - resolved.sum()
+    determined = _determined(
+        jnp.append(1, strengths), amounts, lax.stop_gradient(unexplained), freedom
     )
-    coefficients = dot(terms.to_monomials(directions), dot(whitener.T, solve(kept)))
-    polynomial = Polynomial(terms.origin, rates, coefficients.at[0].add(mean), degree)
+    # With too few samples to test a direction, only inputs as narrow as rounding are doubted.
+    widths = strengths if degree == 1 else frozen_svd(terms.centred[:, : x.shape[1]])[1]
+    is_rounded = ((widths > rounding) & (widths < _ROUNDED)).any()
+    kept = resolved[:, None] & (determined | ((freedom < _LEAST_FREEDOM) & ~is_rounded))
+    coefficients = dot(terms.to_monomials(directions), dot(inverse_factor.T, solve(kept)))
+    polynomial = Polynomial(terms.origin, inverse_lengths, coefficients.at[0].add(mean), degree)
     return Regression(polynomial, weights[:, None] * dot(columns**2, kept.astype(y.dtype)))
 
 

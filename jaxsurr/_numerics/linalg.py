@@ -104,6 +104,10 @@ def solve_lower(
     )
 
 
+def inverse_cholesky(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
+    return solve_lower(cholesky(matrix), jnp.eye(len(matrix)))
+
+
 def solve_factored(
     factor: Float[Array, "n n"], columns: Float[Array, "n k"]
 ) -> Float[Array, "n k"]:

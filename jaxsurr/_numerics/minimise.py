@@ -7,11 +7,15 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from .elementary import nonzero
 from .linalg import dot, frozen_eigh, refined_solve
 
+Point = Float[Array, " d"]
+
+_FIRST_MOVE = 0.05
+_LONGEST_MOVE = 0.25
 _MAX_STEPS = 150
 _MAX_STALLS = 6
 _LONGEST_STEP = 1.5
@@ -27,7 +31,7 @@ class Descent(NamedTuple):
     extra: Float[Array, ""]
 
 
-def learn_curvature(
+def _learn_curvature(
     inverse_hessian: Float[Array, "p p"],
     step: Float[Array, " p"],
     gradient_change: Float[Array, " p"],
@@ -69,7 +73,7 @@ def descend(
         flattened = (value < state.value + _ROUNDING_NOISE) & (jnp.abs(new_slope) < -0.9 * slope)
         accepted = (fell | flattened) & jnp.isfinite(gradient).all()
 
-        learnt = learn_curvature(state.inverse_hessian, step, gradient - state.gradient)
+        learnt = _learn_curvature(state.inverse_hessian, step, gradient - state.gradient)
         moved = Descent(state.point + step, value, gradient, learnt, extra)
         state = _select(accepted, moved, state)
         stalled = ~accepted & (-slope < 0.01)
@@ -85,25 +89,25 @@ def descend(
 def best_descent(
     objective: Callable[[Array, Array], tuple[Array, Array]],
     starts: Float[Array, "starts p"],
-    compliance: Float[ArrayLike, ""],
+    inverse_curvature: Float[ArrayLike, ""],
     tolerance: Float[ArrayLike, ""],
     *,
-    relay: bool = False,
+    warm_start: bool = False,
 ) -> tuple[Descent, Array]:
     """Descends roughly from each start, then polishes the best, whose index it also returns.
 
-    `objective` takes the point and that index. `compliance` is a guess at the inverse curvature.
-    In a `relay` each start after the first is replaced by the end of the descent before it.
+    `objective` takes the point and that index. `inverse_curvature` gives the initial inverse
+    Hessian. With `warm_start`, each descent after the first starts where the one before it ended.
     """
     count, size = starts.shape
-    fresh = jnp.eye(size) * compliance
+    fresh = jnp.eye(size) * inverse_curvature
 
     # One loop serves every stage, so `objective` is compiled once.
     def stage(carry: tuple[Descent, Descent, Array], index: Array) -> tuple[tuple, None]:
         latest, best, best_index = carry
         polishing = index == count
         index = jnp.where(polishing, best_index, index)
-        start = (latest.point, latest.inverse_hessian) if relay else (starts[index], fresh)
+        start = (latest.point, latest.inverse_hessian) if warm_start else (starts[index], fresh)
         start, inverse_hessian = _select(polishing, (best.point, best.inverse_hessian), start)
         allowed = jnp.where(polishing, tolerance, _ROUGH_TOLERANCE)
         end = descend(lambda point: objective(point, index), start, inverse_hessian, allowed)
@@ -138,7 +142,71 @@ def _follow_minimum_jvp(
 
     # Rounding can leave the Hessian of a very flat objective singular or indefinite.
     curvatures, axes = frozen_eigh(hessian)
-    compliances = jnp.where(curvatures > 1e-6, 1 / jnp.maximum(curvatures, 1e-6), 0)
-    inverse = dot(axes * compliances[None], axes.T)
+    inverses = jnp.where(curvatures > 1e-6, 1 / jnp.maximum(curvatures, 1e-6), 0)
+    inverse = dot(axes * inverses[None], axes.T)
     shift = refined_solve(functools.partial(dot, hessian), functools.partial(dot, inverse), -push)
     return minimiser, shift
+
+
+class _CubeState(NamedTuple):
+    point: Point
+    value: Float[Array, ""]
+    extra: Any
+    gradient: Point
+    inverse_hessian: Float[Array, "d d"]
+    move: Point
+    steps: Int[Array, ""]
+
+
+def descend_in_cube(
+    function: Callable[[Point], tuple[Array, Any]], start: Point, max_steps: int, tolerance: Any
+) -> tuple[Point, Any]:
+    """A local minimum in the unit cube by projected BFGS, and `function`'s extra result there.
+
+    The line search shares the one loop, so under `vmap` no start waits for another's. The result
+    is never worse than `start`, and does not depend on the scale of `function`.
+    """
+    function = jax.jit(function)  # traced once, for its shapes and for the loop
+
+    def unfinished(state: _CubeState) -> Bool[Array, ""]:
+        return (state.steps == 0) | (_length(state.move) > tolerance) & (state.steps < max_steps)
+
+    def advance(state: _CubeState) -> _CubeState:
+        trial = jnp.clip(state.point + state.move, 0, 1)
+        (value, extra), gradient = jax.value_and_grad(function, has_aux=True)(trial)
+        gradient = jnp.nan_to_num(gradient, posinf=0, neginf=0)
+        free = ~((trial <= 0) & (gradient > 0) | (trial >= 1) & (gradient < 0))
+        change = jnp.where(trial == state.point, 0, gradient - state.gradient)
+        inverse_hessian = jnp.where(
+            state.steps == 0,
+            jnp.eye(start.size) * _FIRST_MOVE / nonzero(_length(free * gradient)),
+            _learn_curvature(state.inverse_hessian, trial - state.point, change, otherwise=2),
+        )
+        move = -(free * dot(inverse_hessian, free * gradient))
+        move /= jnp.maximum(1, _length(move) / _LONGEST_MOVE)
+        accepted = _CubeState(trial, value, extra, gradient, inverse_hessian, move, state.steps + 1)
+        rejected = state._replace(move=state.move / 4, steps=state.steps + 1)
+        return _select(value < state.value, accepted, rejected)
+
+    # The first move has length 0, and only evaluates the start.
+    zero, worst = jnp.zeros_like(start), jnp.array(jnp.inf, start.dtype)
+    extra = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, start)[1])
+    state = _CubeState(start, worst, extra, zero, jnp.diag(zero), zero, jnp.zeros((), int))
+    state = jax.lax.while_loop(unfinished, advance, state)
+    return state.point, state.extra
+
+
+def best_of_groups(
+    points: Float[Array, "n d"], values: Float[Array, " n"], groups: int
+) -> Float[Array, "groups d"]:
+    """The lowest point in each of that many interleaved groups.
+
+    These include the lowest of all, and lie in more basins than the lowest few would.
+    """
+    values = jnp.where(jnp.isnan(values), jnp.inf, values)
+    values = jnp.pad(values, (0, -len(values) % groups), constant_values=jnp.inf)
+    return points[values.reshape(-1, groups).argmin(axis=0) * groups + jnp.arange(groups)]
+
+
+def _length(vector: Point) -> Float[Array, ""]:
+    return jnp.abs(vector).max()

@@ -36,7 +36,7 @@ def monomials(x: Float[Array, "*batch d"], degree: int) -> Float[Array, "*batch 
 
 class Polynomial(eqx.Module):
     origin: Float[Array, " d"]
-    rates: Float[Array, " d"]
+    inverse_lengths: Float[Array, " d"]
     coefficients: Float[Array, "q k"]
     degree: int = eqx.field(static=True)
 
@@ -45,7 +45,7 @@ class Polynomial(eqx.Module):
 
 
 def _evaluate(polynomial: Polynomial, point: Float[Array, " d"]) -> Float[Array, " k"]:
-    terms = monomials((point - polynomial.origin) * polynomial.rates, polynomial.degree)
+    terms = monomials((point - polynomial.origin) * polynomial.inverse_lengths, polynomial.degree)
     return dot(terms, polynomial.coefficients)
 
 
@@ -92,7 +92,10 @@ class CentredMonomials(NamedTuple):
 
 
 def centred_monomials(
-    x: Float[Array, "n d"], weights: Float[Array, " n"], rates: Float[Array, " d"], degree: int
+    x: Float[Array, "n d"],
+    weights: Float[Array, " n"],
+    inverse_lengths: Float[Array, " d"],
+    degree: int,
 ) -> CentredMonomials:
     count = math.comb(x.shape[1] + degree, degree) if degree >= 0 else 0
     remedy = "Use a lower degree or fewer inputs."
@@ -100,7 +103,7 @@ def centred_monomials(
     require_at_most(MAX_VALUES, count * len(x), "polynomial terms times samples", remedy)
 
     origin, present = weighted_mean(x, weights), (weights > 0).astype(x.dtype)
-    scaled = present[:, None] * rescale(x, origin, rates)
+    scaled = present[:, None] * rescale(x, origin, inverse_lengths)
     terms, share = monomials(scaled, degree)[:, 1:], present[:, None] / jnp.sqrt(present.sum())
     boosts = jnp.ones(terms.shape[1])
     if degree > 1:
@@ -115,10 +118,13 @@ def centred_monomials(
 
 
 def determined_basis(
-    x: Float[Array, "n d"], weights: Float[Array, " n"], rates: Float[Array, " d"], degree: int
+    x: Float[Array, "n d"],
+    weights: Float[Array, " n"],
+    inverse_lengths: Float[Array, " d"],
+    degree: int,
 ) -> Basis:
     """Spans the polynomials of least norm, with the constant unpenalised."""
-    terms = centred_monomials(x, weights, rates, degree)
+    terms = centred_monomials(x, weights, inverse_lengths, degree)
     origin, scaled, share, centred = terms[:4]
     if degree < 1:
         columns, kept = share[:, : degree + 1], jnp.ones(degree + 1, bool)

@@ -29,10 +29,10 @@ def count_varying(inverse_ranges: Float[Array, " d"]) -> Float[Array, ""]:
 
 
 def rescale(
-    x: Float[Array, "*batch d"], origin: Float[Array, " d"], rates: Float[Array, " d"]
+    x: Float[Array, "*batch d"], origin: Float[Array, " d"], inverse_lengths: Float[Array, " d"]
 ) -> Float[Array, "*batch d"]:
-    """`(x - origin) * rates`, with the same bits for the same `x` in every compiled program."""
-    scaled = (x - jnp.broadcast_to(origin, x.shape)) * jnp.broadcast_to(rates, x.shape)
+    """`(x - origin) * inverse_lengths`, with the same bits in every compiled program."""
+    scaled = (x - jnp.broadcast_to(origin, x.shape)) * jnp.broadcast_to(inverse_lengths, x.shape)
     # Dropping a bit stops the compiler from fusing the product with a later subtraction,
     # which would leave a sample at a nonzero distance from itself.
     precision = jnp.finfo(scaled.dtype)

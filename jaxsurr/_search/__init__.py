@@ -3,8 +3,8 @@
 from .designs import sample
 from .history import History
 from .loop import Optimization, optimize
-from .minimum import Minimum, find_minimum
-from .next_run import Suggestion, suggest
+from .minimise import Minimum, find_minimum
+from .suggest import Suggestion, suggest
 
 __all__ = [
     "History",

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from .._api.state import seed_of
 from .._data.settings import require_integer, require_one_of
 from .._limits import require_table
-from .domain import Domain
+from .problem import Domain
 
 UnitPoints = Float[np.ndarray, "n d"]
 

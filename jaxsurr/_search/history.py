@@ -11,10 +11,13 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from .._atomic import replacing
-from .domain import Domain
+from .._data.labels import Names
+from .problem import Domain
 
 _FORMAT = "jaxsurr optimize checkpoint"
 _VERSION = 1
+RETURNED = "It returned"
+"""How the error of a run begins if it raised nothing."""
 
 
 def total_cost(costs: Iterable[float]) -> float:
@@ -38,6 +41,8 @@ class History(Sequence[Run]):
     """Every run in order. It is a sequence of `Run`s, and gives each field as an array."""
 
     runs: tuple[Run, ...] = ()
+    output_names: Names = None
+    """If the simulations return labelled series, the order of their outputs."""
 
     def __len__(self) -> int:
         return len(self.runs)
@@ -49,11 +54,14 @@ class History(Sequence[Run]):
         levels = np.bincount(self.fidelity).tolist()
         return f"History(runs by level {levels}, {self.failed.sum()} failed, cost {self.spent:.6g})"
 
+    def with_runs(self, runs: Iterable[Run]) -> Self:
+        return dataclasses.replace(self, runs=tuple(runs))
+
     def at_costs(self, costs: Float[np.ndarray, " levels"]) -> Self:
-        return type(self)(tuple(run._replace(cost=float(costs[run.fidelity])) for run in self))
+        return self.with_runs(run._replace(cost=float(costs[run.fidelity])) for run in self)
 
     def plus(self, run: Run) -> Self:
-        return type(self)((*self.runs, run))
+        return self.with_runs((*self.runs, run))
 
     @property
     def x(self) -> Float[np.ndarray, "n ..."]:
@@ -100,6 +108,7 @@ class Checkpoint(NamedTuple):
     def write(self, history: History) -> None:
         runs = [run._asdict() for run in history]
         content = {"format": _FORMAT, "version": _VERSION, "problem": self._problem, "runs": runs}
+        content["output_names"] = history.output_names
         with replacing(self.path) as file:
             file.write(json.dumps(content, default=lambda array: array.tolist()).encode())
 
@@ -113,7 +122,8 @@ class Checkpoint(NamedTuple):
                 raise ValueError(f"it is a {content['format']} of version {content['version']}")
             problem = content["problem"]
             if problem == self._problem:
-                history = History(tuple(self._read_run(**run) for run in content["runs"]))
+                runs = tuple(self._read_run(**run) for run in content["runs"])
+                history = History(runs, tuple(content.get("output_names") or ()) or None)
                 if len({run.y.shape for run in history if run.y is not None}) > 1:
                     raise ValueError("its runs have different numbers of outputs")
                 return history

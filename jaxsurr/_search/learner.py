@@ -7,16 +7,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from .._api.fitting import fit, update
-from .._api.model import AbstractModel, model_of
+from .._api.fitting import fit, fit_rows, update
+from .._api.model import AbstractModel
 from .._api.querying import with_posterior
 from .._api.state import seed_of
 from .._base import AbstractStructure, require_structure
+from .._data.dataset import Level, doubled_capacity
+from .._data.layout import layout_of
 from .._fidelity.cokriging.structure import CoKrigingStructure
+from .._fidelity.levels import for_levels
 from .._models.kriging.structure import KrigingStructure
-from .domain import Domain
 from .history import History, Run
-from .runs import padded_rows
+from .problem import Domain
 
 _LEAST_CHEAP_ROWS = 64
 _LEAST_HIGH_ROWS = 16
@@ -46,7 +48,7 @@ class Learner:
         if model is None:
             self.levels = np.unique(history.fidelity[~history.failed]).tolist()
             model = self._tuned(history)
-            self._tuned_sizes = model.sizes
+            self._tuned_sizes = model.state.dataset.counts
         self.model, self._seen = model, len(history)
         return model
 
@@ -57,9 +59,11 @@ class Learner:
         if len(news) > 1 or news[0].fidelity not in self.levels[:-1]:
             return None
         fidelity = self.levels.index(news[0].fidelity)
-        depth = self.model.depth_of(fidelity)
-        room = self.model.state.tables[depth].capacity
-        if self.model.sizes[depth] < min(room, _GROWTH_BEFORE_RETUNING * self._tuned_sizes[depth]):
+        dataset, most = (
+            self.model.state.dataset,
+            _GROWTH_BEFORE_RETUNING * self._tuned_sizes[fidelity],
+        )
+        if dataset.counts[fidelity] < min(dataset.capacities[fidelity], most):
             with contextlib.suppress(ValueError):
                 return update(self.model, news[0].x, news[0].y, fidelity=fidelity, retune=False)
         return None
@@ -81,29 +85,23 @@ class Learner:
         if self._structure is not None:
             if cheap_levels:
                 return self._structure
-            return self._structure.for_levels([2] * self._all_levels).alone()
+            structure: Any = for_levels(self._structure, [2] * self._all_levels)
+            return structure.alone() if self._all_levels > 1 else structure
         if cheap_levels:
             return CoKrigingStructure(noise=["fit"] * cheap_levels + [self._top_noise])
         return KrigingStructure(noise=self._top_noise)
 
     def _fit(self, history: History) -> AbstractModel:
-        *cheap, high = [history.succeeded_at(level) for level in self.levels]
-        x, y, weights = _padded(history, high, _LEAST_HIGH_ROWS)
-        low = [_padded(history, rows, _LEAST_CHEAP_ROWS) for rows in cheap] or None
-        structure, (lb, ub) = self._current_structure(), self._domain
-        model = fit(structure, x, y, weights=weights, low=low, lb=lb, ub=ub, key=self._key)
-
-        # The rows of weight 0 become spare room, as if `reserve` had made them.
-        counts = tuple(int(rows.sum()) for rows in [high, *cheap[::-1]])
-        pairs = zip(model.state.tables, counts, strict=True)
-        tables = tuple(t._replace(filled=np.full_like(t.filled, count)) for t, count in pairs)
-        return model_of(model.state._replace(tables=tables), model.layout, counts)
-
-
-def _padded(history: History, rows: np.ndarray, least: int) -> tuple[np.ndarray, ...]:
-    """`x`, `y` and `weights` for these rows, followed by copies of weight 0."""
-    index = padded_rows(rows, least)
-    return history.x[index], history.y[index], np.arange(len(index)) < rows.sum()
+        rows = [history.succeeded_at(level) for level in self.levels]
+        given = [(history.x[each], history.y[each], None) for each in rows]
+        layout = layout_of(given)
+        levels = [Level.of(*layout.read_rows(*each, "")) for each in given]
+        least = [_LEAST_CHEAP_ROWS] * (len(levels) - 1) + [_LEAST_HIGH_ROWS]
+        capacities = [
+            doubled_capacity(level.capacity, n) for level, n in zip(levels, least, strict=True)
+        ]
+        bounds = tuple(corner.ravel() for corner in self._domain)
+        return fit_rows(self._current_structure(), levels, bounds, layout, self._key, capacities)
 
 
 def _require_suitable(structure: AbstractStructure, domain: Domain, levels: int) -> None:

@@ -1,5 +1,6 @@
 """The whole optimisation: run, record, plan, and again."""
 
+import dataclasses
 import functools
 import logging
 import math
@@ -13,18 +14,27 @@ import numpy as np
 from jaxtyping import Array, Float
 from tqdm.auto import tqdm
 
+from .._api.model import AbstractModel
 from .._base import AbstractStructure, show
+from .._compile import Effort, compiled, compiling
 from .._data.arrays import to_numbers
+from .._data.dataset import doubled_capacity
 from .._data.labels import index_names
 from .._data.settings import require_positive
-from .criteria import Constraints, Criteria, OutputFunction, is_feasible, ranking, read_functions
-from .domain import Domain
-from .history import Checkpoint, History, Run
+from .history import RETURNED, Checkpoint, History, Run
 from .learner import Learner
-from .next_run import read_costs
 from .outage import without_outages
 from .planner import Planner
-from .runs import padded_rows
+from .problem import (
+    Constraints,
+    Criteria,
+    Domain,
+    OutputFunction,
+    is_feasible,
+    ranking,
+    read_costs,
+    read_functions,
+)
 
 Simulation = Callable[[Any], Any]
 
@@ -41,7 +51,7 @@ class Optimization(NamedTuple):
     """That run's outputs."""
     feasible: bool
     """False if no such run meets the constraints. `x` then comes nearest to doing so."""
-    model: Any
+    model: AbstractModel | None
     """Fitted to every run that succeeded. If interrupted, it is the last one fitted, or None."""
     history: History
     interrupted: bool
@@ -112,12 +122,12 @@ def optimize(
         with _progress_bar(total=budget, initial=history.spent, disable=not progress) as bar:
             while planned := planner.next_run(history, criteria_for(history.output_shape)):
                 x, level = planned
-                run = _make_run(simulations[level], x, level, costs[level])
-                history = history.plus(_conformed(run, history.output_shape))
+                history = _with_run(history, simulations[level], x, level, costs[level])
                 if file:
                     file.write(history)
                 _report(bar, history, *best()[1:])
-        learner.learn(history)
+        with compiling(None, Effort.FULL):
+            learner.learn(history)
     except KeyboardInterrupt:
         interrupted = True
         _logger.warning("Interrupted; returning the %d runs that finished.", len(history))
@@ -144,24 +154,11 @@ def _resume(file: Checkpoint, costs: np.ndarray) -> History:
     return priced
 
 
-def _by_label(simulations: list[Simulation]) -> list[Simulation]:
-    """The simulations, with outputs that are series all in the order of the first."""
-    names = None
-
-    def run(simulation: Simulation, x: Any) -> Any:
-        nonlocal names
-        result = simulation(x)
-        names = names or index_names(result)
-        return to_numbers(result, "The result", names)
-
-    return [functools.partial(run, simulation) for simulation in simulations]
-
-
 def _read_simulations(functions: Any) -> list[Simulation]:
     simulations = list(functions) if isinstance(functions, Sequence) else [functions]
     if not simulations or not all(map(callable, simulations)):
         raise TypeError(f"`functions` must list one function a level, but is {functions!r}.")
-    return _by_label(simulations)
+    return simulations
 
 
 def _read_budget(budget: Any, costs: np.ndarray) -> float:
@@ -175,16 +172,20 @@ def _read_budget(budget: Any, costs: np.ndarray) -> float:
     return float(budget)
 
 
-def _make_run(simulation: Simulation, x: np.ndarray, level: int, cost: float) -> Run:
+def _with_run(
+    history: History, simulation: Simulation, x: np.ndarray, level: int, cost: float
+) -> History:
     run = Run(np.array(x), level, float(cost), None, None)
     try:
-        # A simulation may overwrite its argument.
-        y = simulation(run.x.copy()[()])
+        result = simulation(run.x.copy()[()])  # it may overwrite its argument
+        names = history.output_names or index_names(result)
+        y = np.asarray(to_numbers(result, "The result", names))
     except Exception as error:
-        return run._replace(error=f"{type(error).__name__}: {error}")
+        return history.plus(run._replace(error=f"{type(error).__name__}: {error}"))
     if y.size == 0 or not np.isfinite(y).all():
-        return run._replace(error=f"It returned {y.tolist()}.")
-    return run._replace(y=y.ravel() if y.ndim > 1 else y)
+        return history.plus(run._replace(error=f"{RETURNED} {y.tolist()}."))
+    run = _conformed(run._replace(y=y.ravel() if y.ndim > 1 else y), history.output_shape)
+    return dataclasses.replace(history, output_names=names).plus(run)
 
 
 def _conformed(run: Run, shape: tuple[int, ...] | None) -> Run:
@@ -211,13 +212,14 @@ def _report(bar: tqdm, history: History, best: Any, feasible: bool) -> None:
 def _best_so_far(history: History, top: int, criteria: Criteria | None) -> tuple[Any, Any, bool]:
     if criteria is None or not history.succeeded_at(top).any():
         return None, None, False
-    rows = padded_rows(history.succeeded_at(top), 64)
+    rows = np.flatnonzero(history.succeeded_at(top))
+    rows = np.resize(rows, doubled_capacity(len(rows), 64))
     index, feasible = _leader(criteria, history.y[rows].reshape(len(rows), -1))
     row = rows[int(index)]
     return history.x[row], history.y[row], bool(feasible)
 
 
-@jax.jit
+@compiled
 def _leader(criteria: Criteria, y: Float[Array, "n k"]) -> tuple[Array, Array]:
     values = jax.vmap(criteria)(y)
     index = ranking(values)[0]

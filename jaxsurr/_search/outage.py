@@ -7,14 +7,14 @@ All is read from the history, so a resumed search comes to the same verdicts.
 import numpy as np
 from jaxtyping import Int
 
-from .history import History, Run
+from .history import RETURNED, History, Run
 
 _SUSPICIOUS = 3
 """After this many failures in a row, a level repeats a run that succeeded."""
 _CHECKS = 2
 """If so many such repeats fail too, it is down. One could be the bad luck of a flaky solver."""
 _FIRST_TRIES = 6
-"""For a highest level that has yet to succeed, unless its initial design is larger."""
+"""For a level that has yet to succeed. Unless all raise alike, it gets its whole design too."""
 
 
 def _streak(history: History, level: int) -> Int[np.ndarray, " failures"]:
@@ -35,6 +35,15 @@ def _is_suspect(history: History, level: int) -> bool:
     return len(_streak(history, level)) >= (patience if points else 1)
 
 
+def never_works(history: History, level: int, initial: int) -> bool:
+    """A typo raises the same error everywhere, while a hard domain seldom does."""
+    errors = [run.error for run in history if run.fidelity == level]
+    if None in errors:
+        return False
+    alike = len(set(errors)) == 1 and not str(errors[0]).startswith(RETURNED)
+    return len(errors) >= (_FIRST_TRIES if alike else max(_FIRST_TRIES, initial))
+
+
 def check_run(history: History, levels: int) -> Run | None:
     """A run that succeeded, to repeat because its level has kept failing since."""
     suspects = [level for level in range(levels) if _is_suspect(history, level)]
@@ -50,10 +59,10 @@ def require_working(history: History, initial: list[int], finished: bool = False
             if sum(np.array_equal(run.x, successes[-1].x) for run in streak) < _CHECKS:
                 continue
             finding = f"Level {level} now fails even at {successes[-1].x}, where it had succeeded."
-        elif is_top and (finished or len(streak) >= max(_FIRST_TRIES, initial[-1])):
+        elif is_top and (finished or never_works(history, level, initial[-1])):
             finding = (
                 f"No high-fidelity run succeeded in {len(streak)} tries. If it fails in most of "
-                "the domain, raise `initial` or narrow the bounds."
+                "the domain, narrow the bounds, or return NaN there and raise `initial`."
             )
         else:
             continue
@@ -68,6 +77,8 @@ def without_outages(history: History, levels: int) -> History:
     """Less the failures that say nothing about their points, since a whole level was down."""
     down = [level for level in range(levels) if _is_suspect(history, level)]
     rows = {int(row) for level in down for row in _streak(history, level)}
-    if len(history) - 1 in rows:  # the levels often share what broke
-        rows.update(range(np.flatnonzero(~history.failed).max(initial=-1) + 1, len(history)))
-    return History(tuple(run for row, run in enumerate(history) if row not in rows))
+    # The levels often share what broke, and a search can end before it has checked a new error.
+    last = int(np.flatnonzero(~history.failed).max(initial=-1))
+    known = set() if len(history) - 1 in rows else {run.error for run in history[: last + 1]}
+    rows.update(row for row in range(last + 1, len(history)) if history[row].error not in known)
+    return history.with_runs(run for row, run in enumerate(history) if row not in rows)

@@ -8,22 +8,21 @@ import numpy as np
 from jaxtyping import Float
 
 from .._api.model import AbstractModel
-from .criteria import Criteria
+from .._compile import Effort, compiling
+from .candidates import LEAST_GAP, Failures, rate_for_minimum
 from .designs import read_sizes, sample
-from .domain import Domain
 from .history import History, total_cost
 from .learner import Learner
-from .minimum import locate_minimum
-from .next_run import Choice, best_run
-from .outage import check_run, require_working
-from .promise import rate_for_minimum
-from .runs import LEAST_GAP, Failures
+from .minimise import locate_minimum
+from .outage import check_run, never_works, require_working
+from .problem import Criteria, Domain
+from .suggest import Choice, best_run
 
 MAX_CHEAP_RUNS = 512
 """At each cheaper level. Past this, a fit takes longer than such runs are likely to."""
 
 _NEGLIGIBLE = 1e-3
-"""The worth of a high-fidelity run, as a share of the objective's standard deviation."""
+"""The value of a high-fidelity run, as a share of the objective's standard deviation."""
 
 _FILLING_RUNS_AN_INPUT = 32
 
@@ -57,12 +56,14 @@ class Planner:
         if (check := check_run(history, len(tries))) and affordable[check.fidelity]:
             return check.x, check.fidelity
         for level, size in enumerate(self._initial):
-            if affordable[level] and tries[level] < size:
+            if affordable[level] and tries[level] < size and not never_works(history, level, size):
                 return self._design_point(int(tries[level])), level
         if criteria is None or not history.succeeded_at(self._top).any():
             return self._design_point(int(tries[-1])), self._top
         allowed = affordable & np.append(tries[:-1] < MAX_CHEAP_RUNS, True)
-        return self._guided_run(history, criteria, tries, allowed)
+        # It is a long loop, and a search repeats only if all its programs round alike.
+        with compiling(None, Effort.FULL):
+            return self._guided_run(history, criteria, tries, allowed)
 
     def _guided_run(
         self, history: History, criteria: Criteria, tries: np.ndarray, allowed: np.ndarray
@@ -75,12 +76,12 @@ class Planner:
             choice = best_run(rate, model, costs, self._failures(history, levels), self._key)
             return choice._replace(level=levels[choice.level])
 
-        x, level, worth_per_cost = choose(allowed)
+        x, level, value_per_cost = choose(allowed)
         if len(levels) == 1:
             return x, level
         # The model thinks that it is done. It can be wrong only where it has not looked, and
         # looking is cheap.
-        if worth_per_cost * self._costs[-1] < _NEGLIGIBLE:
+        if value_per_cost * self._costs[-1] < _NEGLIGIBLE:
             if allowed[levels[0]] and self._may_explore(history, levels[0]):
                 return self._design_point(int(tries[levels[0]])), levels[0]
             x, level, _ = choose(np.arange(len(tries)) == self._top)
@@ -115,13 +116,13 @@ class Planner:
 
     def _failures(self, history: History, levels: list[int]) -> Failures:
         rows = history.failed & np.isin(history.fidelity, levels)
-        depths = len(levels) - 1 - np.searchsorted(levels, history.fidelity[rows])
-        return Failures.padded(history.x[rows].reshape(-1, self._domain.inputs), depths)
+        fidelities = np.searchsorted(levels, history.fidelity[rows])
+        return Failures.padded(history.x[rows].reshape(-1, self._domain.inputs), fidelities)
 
     def _untried_minimum(
         self, model: AbstractModel, criteria: Criteria, history: History, otherwise: Any
     ) -> Any:
-        x, _ = jax.device_get(locate_minimum(model.without_counts(), criteria))
+        x, _ = jax.device_get(locate_minimum(model, criteria))
         points = np.array([x, *history.x[history.fidelity == self._top]])
         new, *tried = self._domain.to_unit(points.reshape(len(points), -1))
         return x if np.linalg.norm(tried - new, axis=1).min() > LEAST_GAP else otherwise

@@ -14,17 +14,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._api.model import AbstractModel, model_of, over_stack, require_concrete
-from .._api.state import State, first_state
+from .._api.state import State, fit_effort
 from .._atomic import replacing
 from .._base import AbstractStructure
+from .._compile import compiled, compiling
 from .._data.arrays import working_dtype
 from .._data.checks import FLOAT32_ADVICE
 from .._data.layout import Layout
-from .._data.table import Table
 from .._limits import require_at_most, require_table
+from . import format1
+from .names import blank, state_names
 from .structures import MissingCode, as_fitted, describe, rebuild
 
-FORMAT, VERSION = "jaxsurr", 1
+FORMAT, VERSION = "jaxsurr", 2
 _MANIFEST = "manifest.json"
 _MAX_MANIFEST_BYTES = 2**24
 _MAX_LEVELS = 64
@@ -34,39 +36,40 @@ class _Refusal(ValueError):
     """A sound file that cannot be opened as asked."""
 
 
-def save(path: str | os.PathLike[str], model: Any) -> None:
+def save(path: str | os.PathLike[str], model: AbstractModel) -> None:
     """Writes a model, or a stack of them, to one file. A failed save leaves the old file whole."""
     if isinstance(path, AbstractModel):
         raise TypeError("The path comes first: save(path, model).")
     require_concrete(model, "save")
-    state = _compact(model.state)
-    stack = jnp.shape(state.sound)
-    structure = jax.tree.map(lambda leaf: _blank(leaf.shape[len(stack) :]), state.structure)
+    state, stack = model.state.with_counts(None), model.state.stack
+    structure = jax.tree.map(lambda leaf: blank(leaf.shape[len(stack) :]), state.structure)
     manifest = {
         "format": FORMAT,
         "version": VERSION,
         "structure": describe(structure),
         "layout": {k: v for k, v in model.layout._asdict().items() if k != "precision"},
-        "counts": model.counts,
-        "capacities": [table.capacity for table in state.tables],
-        "bounds": [bound is not None for bound in state.bounds],
+        "counts": model.state.dataset.known_counts,
+        "capacities": state.dataset.capacities,
+        "bounds": [bound is not None for bound in state.dataset.bounds],
         "stack": stack,
-        "dtype": state.sound.dtype.name,
+        "dtype": state.seed.dtype.name,
     }
     if '{"own": ' in json.dumps(manifest["structure"]):
-        manifest["probe"] = over_stack(_probe, state)(model.state).tolist()
-    arrays = _by_name(state)
-    expected = _by_name(_template(structure, _blank_arguments(manifest), stack))
-    if _shapes(arrays) != _shapes(expected):
+        manifest["probe"] = over_stack(_probe, stack)(state)[0].tolist()
+    names = jax.tree.leaves(_names(structure, manifest))
+    arrays = jax.tree.leaves(state._replace(surrogate=state.surrogate.compact()))
+    if len(names) != len(arrays):
         raise ValueError("This model is not what its structure fits, so it could not be loaded.")
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_MANIFEST, json.dumps(manifest, indent=1))
-        for name, array in arrays.items():
-            with archive.open(name, "w", force_zip64=True) as member:
+        for name, array in zip(names, arrays, strict=True):
+            with archive.open(name + ".npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.asarray(array), (1, 0), allow_pickle=False)
 
 
-def load(path: str | os.PathLike[str], *, structure: AbstractStructure | None = None) -> Any:
+def load(
+    path: str | os.PathLike[str], *, structure: AbstractStructure | None = None
+) -> AbstractModel:
     """Reads a saved model. Nothing in the file is executed.
 
     Args:
@@ -79,18 +82,17 @@ def load(path: str | os.PathLike[str], *, structure: AbstractStructure | None = 
             archive = zipfile.ZipFile(file)
             manifest = _read_manifest(archive)
             fitted_with, layout = _structure_of(manifest, structure), _layout_of(manifest)
-            blank, stack = _blank_arguments(manifest), tuple(map(int, manifest["stack"]))
-        template = _template(fitted_with, blank, stack)
+        names = _names(fitted_with, manifest)
         with _reading(path):
-            state = _read_state(archive, os.fstat(file.fileno()).st_size, template)
-            counts, probe = _counts_of(manifest, state), manifest.get("probe")
-    state = state._replace(surrogate=over_stack(_restored, state)(state.surrogate))
-    if probe is not None and not _predicts(state, probe):
+            state = _read_state(archive, os.fstat(file.fileno()).st_size, names, manifest)
+    with compiling(None, fit_effort(state.dataset)):
+        state = state._replace(surrogate=over_stack(_restored, state.stack)(state.surrogate))
+    if "probe" in manifest and not _predicts(state, manifest["probe"]):
         raise ValueError(
             f"Cannot load {path}. `structure` differs from the saved one: the model predicts "
             "otherwise."
         )
-    return model_of(state, layout, counts)
+    return model_of(state.with_counts(manifest["counts"] and tuple(manifest["counts"])), layout)
 
 
 @contextlib.contextmanager
@@ -116,31 +118,42 @@ def _read_manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
     require_at_most(_MAX_MANIFEST_BYTES, archive.getinfo(_MANIFEST).file_size, "manifest bytes")
     manifest = json.loads(archive.read(_MANIFEST))
     _require_readable(manifest)
-    return manifest
+    return format1.migrate_manifest(manifest) if manifest["version"] == 1 else manifest
 
 
-def _read_state(archive: zipfile.ZipFile, size: int, template: State) -> State:
-    expected = _by_name(template)
-    numbers = sum(math.prod(blank.shape) for blank in expected.values())
-    if 4 * numbers > size:
-        raise ValueError(f"it claims {numbers:,} numbers, which is too many for its {size:,} bytes")
-    if unexpected := set(archive.namelist()) ^ {_MANIFEST, *expected}:
-        raise ValueError(f"its arrays are not those of its structure, at {min(unexpected)}")
-    leaves = [_read_array(archive, name, blank) for name, blank in expected.items()]
-    return jax.tree.unflatten(jax.tree.structure(template), leaves)
+def _names(structure: AbstractStructure, manifest: dict[str, Any]) -> State:
+    layout, capacities = _layout_of(manifest), manifest["capacities"]
+    return state_names(structure, capacities, manifest["bounds"], layout.inputs, layout.outputs)
 
 
-def _counts_of(manifest: dict[str, Any], state: State) -> tuple[int, ...] | None:
-    counts = manifest["counts"] and tuple(manifest["counts"])
-    if counts and not all(np.all(t.filled == n) for t, n in zip(state.tables, counts, strict=True)):
-        raise ValueError("its row counts disagree")
-    return counts
+def _read_state(
+    archive: zipfile.ZipFile, size: int, names: State, manifest: dict[str, Any]
+) -> State:
+    members = [name.removesuffix(".npy") for name in archive.namelist()]
+    stack, layout = tuple(manifest["stack"]), _layout_of(manifest)
+    if sum(member.file_size for member in archive.infolist()) > size:
+        raise ValueError(f"its members claim more than its {size:,} bytes")
+
+    def read(name: str) -> jax.Array:
+        if manifest["version"] > 1:
+            return jax.device_put(_read_array(archive, name, stack))
+        array = _read_array(archive, format1.old_name(name, manifest, members), stack)
+        return jax.device_put(format1.migrate_array(name, array))
+
+    state: State = jax.tree.map(read, names)
+    widths, counts = [(layout.inputs,), (layout.outputs,), ()], manifest["counts"]
+    for fidelity, level in enumerate(state.dataset.levels):
+        shapes = [(*stack, manifest["capacities"][fidelity], *width) for width in widths]
+        if [rows.shape for rows in level[:3]] != shapes:
+            raise ValueError(f"the samples of level {fidelity} are not of the shapes {shapes}")
+        if counts and (np.asarray(level.count) != counts[fidelity]).any():
+            raise ValueError("its row counts disagree")
+    return state
 
 
 def _predicts(state: State, saved: list) -> bool:
     """Another CPU rounds otherwise, which near 0 only the outputs' range can measure."""
-    probe = over_stack(_probe, state)(state)
-    spread = over_stack(lambda state: state.samples.spread[None], state)(state)
+    probe, spread = jax.device_get(over_stack(_probe, state.stack)(state))
     return np.allclose(probe, saved, rtol=1e-4, atol=1e-4 * np.nan_to_num(spread), equal_nan=True)
 
 
@@ -155,6 +168,8 @@ def _require_readable(manifest: dict[str, Any]) -> None:
     if manifest["dtype"] == "float64" != working_dtype().name:
         raise _Refusal(f"It was fitted in float64, and rounding would spoil it. {FLOAT32_ADVICE}")
     require_at_most(_MAX_LEVELS, len(manifest["capacities"]), "levels")
+    layout = _layout_of(manifest)
+    require_table(max(manifest["capacities"]), layout.inputs, layout.outputs)
 
 
 def _structure_of(manifest: dict[str, Any], given: AbstractStructure | None) -> AbstractStructure:
@@ -175,60 +190,29 @@ def _layout_of(manifest: dict[str, Any]) -> Layout:
     return Layout(**fields | shapes, precision=working_dtype().name)
 
 
-def _blank_arguments(manifest: dict[str, Any]) -> tuple[Any, ...]:
-    """The shapes of a fit's tables, bounds and seed."""
-    layout = _layout_of(manifest)
-    d, k = layout.inputs, layout.outputs
-    for capacity in manifest["capacities"]:
-        require_table(capacity, d, k)
-    tables = tuple(Table(*map(_blank, [(n, d), (n, k), (n,), ()])) for n in manifest["capacities"])
-    bounds = tuple(_blank((d,)) if given else None for given in manifest["bounds"])
-    return tables, bounds, _blank((2, 2))
-
-
-def _template(
-    structure: AbstractStructure, blank: tuple[Any, ...], stack: tuple[int, ...]
-) -> State:
-    """The shapes that a fit would give. Tracing it allocates nothing, and applies every limit."""
-    one = _compact(jax.eval_shape(first_state, structure, *blank))
-    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(stack + leaf.shape, leaf.dtype), one)
-
-
-def _read_array(archive: zipfile.ZipFile, name: str, blank: jax.ShapeDtypeStruct) -> jax.Array:
-    with archive.open(name) as member:
+def _read_array(archive: zipfile.ZipFile, name: str, stack: tuple[int, ...]) -> np.ndarray:
+    """Its header is checked first, since NumPy allocates whatever that claims."""
+    with archive.open(name + ".npy") as member:
         np.lib.format.read_magic(member)
         shape, _, dtype = np.lib.format.read_array_header_1_0(member)
-        if shape != blank.shape or dtype.kind not in "fiub":
-            raise ValueError(f"{name} claims {dtype} of shape {shape}, not {blank.shape} numbers")
+        too_many = math.prod(shape) * dtype.itemsize > archive.getinfo(member.name).file_size
+        if too_many or shape[: len(stack)] != stack or dtype.kind not in "fiub":
+            raise ValueError(
+                f"{member.name} claims {dtype} of shape {shape}, in a stack of {stack}"
+            )
         member.seek(0)
-        return jax.device_put(np.lib.format.read_array(member).astype(blank.dtype, copy=False))
+        array = np.lib.format.read_array(member)
+        return array.astype(working_dtype(), copy=False) if dtype.kind == "f" else array
 
 
-def _blank(shape: tuple[int, ...]) -> Any:
-    return jax.ShapeDtypeStruct(shape, working_dtype())
-
-
-def _compact(state: State) -> State:
-    return state._replace(surrogate=state.surrogate.compact())
-
-
-@jax.jit
+@compiled
 def _restored(surrogate: Any) -> Any:
     return surrogate.restored()
 
 
-@jax.jit
-def _probe(state: State) -> jax.Array:
-    """A few predictions, by which to recognise the user's own code."""
-    return state.surrogate.evaluate_batch(jnp.linspace(state.box[0], state.box[1], 5)[1:-1])
-
-
-def _by_name(state: State) -> dict[str, Any]:
-    return {
-        jax.tree_util.keystr(path, simple=True, separator="/") + ".npy": leaf
-        for path, leaf in jax.tree.leaves_with_path(state)
-    }
-
-
-def _shapes(arrays: dict[str, Any]) -> dict[str, tuple[int, ...]]:
-    return {name: array.shape for name, array in arrays.items()}
+@compiled
+def _probe(state: State) -> tuple[jax.Array, jax.Array]:
+    """A few predictions, by which to recognise the user's own code, and the outputs' ranges."""
+    box: Any = state.dataset.box
+    points = jnp.linspace(box[0], box[1], 5)[1:-1]
+    return state.surrogate.evaluate_batch(points), state.dataset.spread()[None]

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._base import AbstractStructure, require_structure
 from .._fidelity.additive import VariableFidelityStructure
-from .._fidelity.cokriging.structure import CoKrigingStructure
+from .._fidelity.cokriging.structure import CoKrigingStructure, WarpedKrigingStructure
+from .._fidelity.levels import for_levels
 from .._limits import MAX_SAMPLES, require_at_most
 from .._models.boosted_trees import XGBoostStructure
 from .._models.inverse_distance import InverseDistanceStructure
@@ -33,6 +34,7 @@ _BUILT_IN: dict[str, type[AbstractStructure]] = {
         RadialBasisStructure,
         SecondOrderPolynomialStructure,
         VariableFidelityStructure,
+        WarpedKrigingStructure,
         WendlandStructure,
         XGBoostStructure,
     )
@@ -43,11 +45,15 @@ class MissingCode(ValueError):
     """The model needs a part that is the user's own code, which a file never holds."""
 
 
+def is_built_in(structure: AbstractStructure) -> bool:
+    return _BUILT_IN.get(type(structure).__name__) is type(structure)
+
+
 def describe(value: Any) -> Any:
     """A structure whose leaves are `jax.ShapeDtypeStruct`s, or one of its arguments, as JSON."""
     if isinstance(value, AbstractStructure):
         name = type(value).__name__
-        if _BUILT_IN.get(name) is not type(value):
+        if not is_built_in(value):
             return {"own": name}
         arguments = {key: describe(argument) for key, argument in value.arguments().items()}
         return {"class": name, "arguments": arguments}
@@ -91,4 +97,4 @@ def as_fitted(structure: AbstractStructure, sizes: list[int]) -> AbstractStructu
         return type(part)(**arguments)
 
     require_structure(structure, "`structure`")
-    return without_split(structure).for_levels(sizes)
+    return for_levels(without_split(structure), sizes)

@@ -2,24 +2,28 @@
 
 import abc
 import functools
+import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from ..._base import AbstractSurrogate
+from ..._limits import MAX_DENSE_SAMPLES, MAX_VALUES, require_at_most
 from ..._numerics.pointwise import BatchFunction, accelerated
 from ..._numerics.tiles import in_tiles_of_width
 from .observations import Units
 
+Result = TypeVar("Result")
 
-class View(NamedTuple):
+
+class CachedPosterior(NamedTuple):
     """A level's posterior at some points, in its own units.
 
-    Two views give the covariance between their points. The compiler drops whichever fields a
+    Two of them give the covariance between their points. The compiler drops whichever fields a
     caller does not read, so a prediction does not pay for the error bars.
     """
 
@@ -39,25 +43,26 @@ class AbstractLevel(AbstractSurrogate):
     units: eqx.AbstractVar[Units]
 
     @abc.abstractmethod
-    def view(self, points: Float[Array, "m d"]) -> View: ...
+    def posterior(self, points: Float[Array, "m d"]) -> CachedPosterior: ...
 
     @abc.abstractmethod
-    def between(self, a: View, b: View, depth: int = 0) -> Float[Array, "m l"]:
-        """The posterior covariance of this level at `a` with the one `depth` below it at `b`."""
+    def between(self, a: CachedPosterior, b: CachedPosterior, fidelity: int) -> Float[Array, "m l"]:
+        """The posterior covariance of this level at `a` with that one at `b`."""
+
+    @property
+    @abc.abstractmethod
+    def fidelity(self) -> int: ...
+
+    @abc.abstractmethod
+    def at(self, fidelity: int) -> "AbstractLevel": ...
 
     @property
     @abc.abstractmethod
     def width(self) -> int:
         """About how many temporary numbers the mean at one point takes."""
 
-    def _view_at(self, x: Float[Array, "m d"]) -> View:
-        return self.view(self.units.points(x))
-
-    def _below(self, depth: int) -> "AbstractLevel":
-        level: Any = self
-        for _ in range(depth):
-            level = level.cheaper
-        return level
+    def _posterior_at(self, x: Float[Array, "m d"]) -> CachedPosterior:
+        return self.posterior(self.units.points(x))
 
     def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " 1"]:
         return _mean(self, point)
@@ -67,21 +72,51 @@ class AbstractLevel(AbstractSurrogate):
         return True
 
     def variance(self, point: Float[Array, " d"]) -> Float[Array, " 1"]:
-        view = self._view_at(point[None])
-        return self.units.scale**2 * self.between(view, view)[0]
+        return self._moments(point)[1]
 
-    def covariance(
-        self, a: Float[Array, "m d"], b: Float[Array, "l d"], depths: tuple[int, int] = (0, 0)
+    def moments(
+        self, points: Float[Array, "m d"]
+    ) -> tuple[Float[Array, "m 1"], Float[Array, "m 1"]]:
+        return jax.vmap(self._moments)(points)
+
+    def _moments(self, point: Float[Array, " d"]) -> tuple[Float[Array, " 1"], Float[Array, " 1"]]:
+        cached, (_, _, centre, scale) = self._posterior_at(point[None]), self.units
+        return centre + scale * cached.mean, scale**2 * self.between(cached, cached, self.fidelity)[
+            0
+        ]
+
+    def covariance(self, a: Float[Array, "m d"], b: Float[Array, "l d"]) -> Float[Array, "1 m l"]:
+        return self.cross_covariance(a, b, self.fidelity)
+
+    def cross_covariance(
+        self, a: Float[Array, "m d"], b: Float[Array, "l d"], fidelity: int
     ) -> Float[Array, "1 m l"]:
-        if depths[0] > depths[1]:
-            return jnp.swapaxes(self.covariance(b, a, (depths[1], depths[0])), 1, 2)
-        upper, lower = map(self._below, depths)
-        unit = upper.between(upper._view_at(a), upper._view_at(b), depths[1] - depths[0])
-        return upper.units.scale * lower.units.scale * unit[None]
+        left = self._posterior_at(a)
+        unit = self.between(left, left if b is a else self._posterior_at(b), fidelity)
+        return self.units.scale * self.at(fidelity).units.scale * unit[None]
+
+
+def require_room(samples: int, outputs: int, members: int) -> None:
+    most = min(MAX_DENSE_SAMPLES, math.isqrt(MAX_VALUES // (outputs * members)))
+    remedy = (
+        "Fit fewer outputs at once, or use VariableFidelityStructure with LocalStructure levels."
+    )
+    require_at_most(most, samples, "samples in one level for co-kriging", remedy)
+
+
+def isolated(function: Callable[[], Result], present: Bool[Array, " n"]) -> Result:
+    """`function()`, with the same bits in a fit as in a load.
+
+    The compiler fuses nothing across a branch, as it does across an optimisation barrier on
+    JAX 0.10. The other branch is taken only by a level with no samples, whose fit has failed.
+    """
+    compiled = jax.jit(function)  # so that it is traced once
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(compiled))
+    return jax.lax.cond(present.any(), compiled, lambda: blank)
 
 
 def _means(level: AbstractLevel, x: Float[Array, "m d"]) -> Float[Array, "m 1"]:
-    return level.units.centre + level.units.scale * level._view_at(x).mean[:, None]
+    return level.units.centre + level.units.scale * level._posterior_at(x).mean[:, None]
 
 
 def _means_and_jacobians(

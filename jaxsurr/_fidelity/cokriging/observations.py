@@ -8,7 +8,6 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from ..._data.samples import Samples
-from ..._numerics.elementary import nonzero
 from ..._numerics.scaling import count_varying, rescale, standardise
 
 _FADING = 0.3
@@ -19,16 +18,16 @@ class Units(NamedTuple):
     """They put the inputs between -1/2 and 1/2, and give the output a deviation near 1."""
 
     middle: Float[Array, " d"]
-    rates: Float[Array, " d"]
+    inverse_ranges: Float[Array, " d"]
     centre: Float[Array, ""]
     scale: Float[Array, ""]
 
     def points(self, x: Float[Array, "m d"]) -> Float[Array, "m d"]:
-        return rescale(x, self.middle, self.rates)
+        return rescale(x, self.middle, self.inverse_ranges)
 
     @property
     def varying(self) -> Float[Array, ""]:
-        return count_varying(self.rates)
+        return count_varying(self.inverse_ranges)
 
 
 def choose_units(merged: Samples, likely_scale: Float[Array, ""]) -> Units:
@@ -66,24 +65,7 @@ class Observations(NamedTuple):
     def take(self, rows: Int[Array, " rows"]) -> Self:
         return jax.tree.map(lambda column: column[rows], self)
 
-    def noise_by_row(self, variance: Float[Array, ""]) -> Float[Array, " n"]:
-        return variance / nonzero(self.weights)
-
 
 def observe(merged: Samples, units: Units) -> Observations:
     values = jnp.where(merged.present, (merged.y[:, 0] - units.centre) / units.scale, 0)
     return Observations(units.points(merged.x), values, merged.weights)
-
-
-class Noise(NamedTuple):
-    """What the user has said about the noise of one level and output."""
-
-    known: Float[Array, ""]
-    """A variance in the user's units, which is 0 if it is to be learnt."""
-    learnt: bool
-    absent: bool
-    """Whether it is 0 for every output."""
-
-    @property
-    def given(self) -> bool:
-        return not (self.learnt or self.absent)

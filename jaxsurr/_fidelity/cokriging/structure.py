@@ -1,6 +1,5 @@
 """Co-kriging's settings, and the chain of fits that they describe."""
 
-import math
 from typing import Any
 
 import equinox as eqx
@@ -8,25 +7,62 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..._base import AbstractStructure
+from ..._base import AbstractStructure, AbstractSurrogate, HeldOut
 from ..._data.crowding import Exactness
 from ..._data.samples import Samples
-from ..._data.settings import per_column, require_one_of, require_positive, static_numbers
-from ..._limits import MAX_DENSE_SAMPLES, MAX_VALUES, require_at_most
+from ..._data.settings import require_one_of, require_positive, static_numbers
+from ..._gp.noise import Noise
+from ..._gp.sampling import MEMBERS
 from ..._models.held_out import held_out_rows
 from ..._models.kriging.structure import KrigingStructure
 from ..._models.per_output import PerOutput, map_outputs
-from ..levels import high_rows, require_consistent, require_split
-from .cheapest import fit_cheapest, refit_cheapest
-from .langevin import MEMBERS
-from .level import AbstractLevel
-from .observations import Noise
-from .upper import UpperLevel, fit_upper, refit_upper
+from ..levels import (
+    AbstractMultiFidelityStructure,
+    AbstractMultiFidelitySurrogate,
+    Levels,
+    high_rows,
+    require_consistent,
+    require_split,
+)
+from .cheapest import fit_cheapest
+from .level import require_room
+from .upper import UpperLevel, fit_upper
 
 LevelNoise = str | float | tuple[float, ...]
+_ADVICE = "It cannot reproduce the samples. If they are noisy, give that level noise='fit'."
 
 
-class CoKrigingStructure(AbstractStructure):
+class CoKrigingSurrogate(PerOutput, AbstractMultiFidelitySurrogate):
+    @property
+    def cheaper(self) -> AbstractSurrogate:
+        below = self.members.below
+        return (CoKrigingSurrogate if below.fidelity else PerOutput)(below)
+
+    def cross_covariance(
+        self, a: Float[Array, "m d"], b: Float[Array, "l d"], fidelity: int
+    ) -> Float[Array, "k m l"]:
+        return self._gather(lambda member: member.cross_covariance(a, b, fidelity))
+
+
+class WarpedKrigingStructure(AbstractStructure[PerOutput]):
+    """Co-kriging's cheapest level alone."""
+
+    noise: LevelNoise = eqx.field(static=True)
+
+    def exactness(self) -> Exactness:
+        return Exactness(self.noise == 0, smooth=True)
+
+    def failure_advice(self) -> str:
+        return _ADVICE
+
+    def fit(self, samples: Samples, key: PRNGKeyArray) -> PerOutput:
+        return self.refit(None, samples, key)
+
+    def refit(self, previous: PerOutput | None, samples: Samples, key: PRNGKeyArray) -> PerOutput:
+        return PerOutput(_fit_levels((self.noise,), previous, (samples,), key))
+
+
+class CoKrigingStructure(AbstractMultiFidelityStructure[CoKrigingSurrogate]):
     """The accurate choice: it learns how the levels relate, and has error bars.
 
     The cheapest level is a Gaussian process. Each level above it is another, whose kernel allows
@@ -50,7 +86,7 @@ class CoKrigingStructure(AbstractStructure):
 
     num_high_fidel: int | None = eqx.field(static=True)
     noise: LevelNoise | tuple[LevelNoise, ...] | None = eqx.field(static=True)
-    """A fitted model's structure has one entry a level."""
+    """`for_levels` gives it one entry a level."""
 
     def __init__(self, num_high_fidel: int | None = None, noise: Any = None):
         self.num_high_fidel = num_high_fidel
@@ -61,24 +97,22 @@ class CoKrigingStructure(AbstractStructure):
 
     def validate(self) -> None:
         require_split(self.num_high_fidel)
-        if self.num_high_fidel is not None and not self.has_levels:
-            raise ValueError(
-                "`noise` must have one entry for each of the 2 levels, cheapest first, but has 1."
-            )
+        if isinstance(self.noise, tuple) and len(self.noise) < 2:
+            self._noises(2)
 
-    @property
-    def _noises(self) -> tuple[LevelNoise, ...]:
-        assert isinstance(self.noise, tuple)
+    def _noises(self, levels: int) -> tuple[LevelNoise, ...]:
+        if self.noise is None:
+            return ("fit",) * (levels - 1) + (0.0,)
+        if not isinstance(self.noise, tuple):
+            return (self.noise,) * levels
+        if len(self.noise) != levels:
+            raise ValueError(
+                f"`noise` must have one entry for each of the {levels} levels, cheapest first, "
+                f"but has {len(self.noise)}."
+            )
         return self.noise
 
-    @property
-    def has_levels(self) -> bool:
-        # The structure of the cheapest level alone has one entry.
-        return not isinstance(self.noise, tuple) or len(self.noise) != 1
-
     def split(self, rows: int) -> list[int]:
-        if not self.has_levels:
-            return [rows]
         if self.num_high_fidel is None:
             raise ValueError(
                 "CoKrigingStructure guesses no split. Give the cheap samples as "
@@ -86,83 +120,63 @@ class CoKrigingStructure(AbstractStructure):
                 "with `num_high_fidel`."
             )
         high = high_rows(self.num_high_fidel, rows)
-        return [high, rows - high]
+        return [rows - high, high]
 
     def for_levels(self, sizes: list[int]) -> "CoKrigingStructure":
-        noise, levels = self.noise, len(sizes)
-        if self.has_levels:
-            require_consistent(self.num_high_fidel, sizes)
-        if noise is None:
-            noise = ("fit",) * (levels - 1) + (0,)
-        elif not isinstance(noise, tuple):
-            noise = (noise,) * levels
-        if len(noise) != levels:
-            raise ValueError(
-                f"`noise` must have one entry for each of the {levels} levels, cheapest first, "
-                f"but has {len(noise)}."
-            )
-        return CoKrigingStructure(None, noise)
+        require_consistent(self.num_high_fidel, sizes)
+        return CoKrigingStructure(None, self._noises(len(sizes)))
+
+    def cheaper(self, levels: int) -> AbstractStructure:
+        noises = self._noises(levels)[:-1]
+        return CoKrigingStructure(None, noises) if levels > 2 else WarpedKrigingStructure(*noises)
 
     @property
-    def cheaper(self) -> "CoKrigingStructure | None":
-        return CoKrigingStructure(None, self._noises[:-1]) if self.has_levels else None
-
-    @property
-    def default_fidelity(self) -> None:
-        return None
+    def _top_noise(self) -> LevelNoise:
+        return self.noise[-1] if isinstance(self.noise, tuple) else self.noise or 0.0
 
     def alone(self) -> AbstractStructure:
-        return KrigingStructure(noise=self._noises[-1])
+        return KrigingStructure(noise=self._top_noise)
 
     def exactness(self) -> Exactness:
-        return Exactness(self._noises[-1] == 0, smooth=True)
+        return WarpedKrigingStructure(self._top_noise).exactness()
 
     def failure_advice(self) -> str:
-        return "It cannot reproduce the samples. If they are noisy, give that level noise='fit'."
+        return _ADVICE
 
-    def fit(self, samples: Samples, key: PRNGKeyArray) -> PerOutput:
-        _require_room(samples)
-        outputs = samples.y.shape[1]
-        variances = [
-            per_column(
-                "noise", 0.0 if noise == "fit" else np.array(noise), outputs, "output", or_zero=True
-            )
-            for noise in self._noises
-        ]
+    def refit(
+        self, previous: CoKrigingSurrogate | None, levels: Levels, key: PRNGKeyArray
+    ) -> CoKrigingSurrogate:
+        return CoKrigingSurrogate(_fit_levels(self._noises(len(levels)), previous, levels, key))
 
-        def fit_level(variances: list[Array], samples: Samples) -> AbstractLevel:
-            *cheaper, variance = variances
-            setting = self._noises[len(cheaper)]
-            noise = Noise(variance, learnt=setting == "fit", absent=setting == 0)
-            if samples.cheaper is None:
-                return fit_cheapest(samples.merged(), noise)
-            below = fit_level(cheaper, samples.cheaper)
-            return fit_upper(below, samples.merged(), noise, jax.random.fold_in(key, len(cheaper)))
+    def leave_one_out(self, fitted: CoKrigingSurrogate, levels: Levels) -> HeldOut:
+        def held_out(level: UpperLevel, output: Array) -> tuple[Array, Array]:
+            samples = levels[-1].output(output)
+            return held_out_rows(samples, *level.held_out(), level.noise_variance()[0])
 
-        return PerOutput(map_outputs(fit_level, PerOutput(variances), samples))
-
-    def refit(self, previous: Any, samples: Samples, key: PRNGKeyArray) -> PerOutput:
-        _require_room(samples)
-
-        def refit_level(level: Any, samples: Samples) -> AbstractLevel:
-            if samples.cheaper is None:
-                return refit_cheapest(level, samples.merged())
-            return refit_upper(level, refit_level(level.below, samples.cheaper), samples.merged())
-
-        return PerOutput(map_outputs(refit_level, previous, samples))
-
-    def leave_one_out(
-        self, fitted: Any, samples: Samples
-    ) -> tuple[Float[Array, "n k"], Float[Array, "n k"]] | None:
-        if not self.has_levels:
-            return None
-
-        def held_out(level: UpperLevel, samples: Samples) -> tuple[Array, Array]:
-            residuals, variances = level.held_out()
-            return held_out_rows(samples, residuals[:, None], variances, level.noise_variance()[0])
-
-        residuals, variances = map_outputs(held_out, fitted, samples)
+        residuals, variances = map_outputs(held_out, fitted, levels[-1])
         return residuals[:, :, 0].T, variances.T
+
+
+def _fit_levels(
+    noises: tuple[LevelNoise, ...], previous: PerOutput | None, levels: Levels, key: PRNGKeyArray
+) -> Any:
+    """Each output's highest level, stacked. It holds those below it."""
+    for fidelity, samples in enumerate(levels):
+        require_room(len(samples.y), samples.y.shape[1], MEMBERS if fidelity else 1)
+    merged, outputs = [samples.merged() for samples in levels], levels[0].y.shape[1]
+
+    def fit_output(old: Any, output: Array) -> Any:
+        level: Any = None
+        for fidelity, (samples, setting) in enumerate(zip(merged, noises, strict=True)):
+            samples, noise = samples.output(output), Noise.read(setting or None, outputs, output)
+            kept = old and old.at(fidelity)
+            if fidelity == 0:
+                level = fit_cheapest(samples, noise, kept)
+            else:
+                level = fit_upper(level, samples, noise, jax.random.fold_in(key, fidelity), kept)
+        return level
+
+    return map_outputs(fit_output, previous, levels[0])
 
 
 def _level_noise(noise: Any) -> LevelNoise:
@@ -173,15 +187,3 @@ def _level_noise(noise: Any) -> LevelNoise:
     variances = static_numbers(noise, "noise")
     require_positive("noise", np.array(variances), or_zero=True)
     return variances if np.any(variances) else 0.0
-
-
-def _require_room(samples: Samples) -> None:
-    count, outputs = samples.y.shape
-    matrices = outputs * (1 if samples.cheaper is None else MEMBERS)
-    most = min(MAX_DENSE_SAMPLES, math.isqrt(MAX_VALUES // matrices))
-    remedy = (
-        "Fit fewer outputs at once, or use VariableFidelityStructure with LocalStructure levels."
-    )
-    require_at_most(most, count, "samples in one level for co-kriging", remedy)
-    if samples.cheaper is not None:
-        _require_room(samples.cheaper)

@@ -1,4 +1,4 @@
-"""A level above the cheapest: an average of Gaussian processes, one for each plausible relation."""
+"""A level above the cheapest: an average of Gaussian processes, one for each plausible kernel."""
 
 import dataclasses
 from typing import Any, NamedTuple, Self
@@ -9,20 +9,28 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ..._data.samples import Samples
+from ..._gp.conditioning import (
+    Factor,
+    System,
+    kriging_weights,
+    leave_one_out,
+    rounding_growth,
+    zero_mean,
+)
+from ..._gp.noise import Noise, with_noise
 from ..._models.expansion import tolerated_misfit
-from ..._numerics.elementary import nan_unless, nonzero
+from ..._numerics.elementary import nan_unless
 from ..._numerics.linalg import dot
-from .gaussian import System, influences, isolated, rounding_growth, whiten
-from .level import AbstractLevel, View
-from .observations import Noise, Observations, Units, choose_units, observe
-from .relation import Relation
-from .upper_prior import UpperPrior, tune_upper, weigh
+from .level import AbstractLevel, CachedPosterior, isolated, require_room
+from .level_kernel import LevelKernel
+from .observations import Observations, Units, choose_units, observe
+from .upper_tuning import LevelData, UpperPrior, choose_scaling, tune_upper
 
 
 class _Detail(NamedTuple):
-    below: View
+    below: CachedPosterior
     cross: Float[Array, "members m n"]
-    influences: Float[Array, "members m n"]
+    kriging_weights: Float[Array, "members m n"]
     departures: Float[Array, "members m"]
     """Of each member's mean from the average."""
 
@@ -38,51 +46,53 @@ class UpperLevel(AbstractLevel):
     below: AbstractLevel
     observed: Observations
     coefficients: Float[Array, "members n"]
-    whiteners: Float[Array, "members n n"]
-    sites: View
+    factors: Factor
+    sites: CachedPosterior
     """The level below, at this level's samples."""
 
     @property
-    def cheaper(self) -> AbstractLevel:
-        return self.below
+    def fidelity(self) -> int:
+        return self.below.fidelity + 1
+
+    def at(self, fidelity: int) -> AbstractLevel:
+        return self if fidelity == self.fidelity else self.below.at(fidelity)
 
     def _average(self, members: Float[Array, "members *shape"]) -> Float[Array, "*shape"]:
         return jnp.tensordot(self.prior.weights, members, 1, precision=lax.Precision.HIGHEST)
 
-    def _prior_covariances(self, a: View, b: View) -> Float[Array, "members m l"]:
-        pairs = self.prior.reading.pairs(self.below, a, b)
-        return jax.vmap(Relation.covariance, (0, None))(self.prior.relations, pairs)
+    def _prior_covariances(
+        self, a: CachedPosterior, b: CachedPosterior
+    ) -> Float[Array, "members m l"]:
+        inherited = self.prior.scaling.inherit(self.below, a, b)
+        return jax.vmap(lambda kernel: kernel.covariance(inherited))(self.prior.kernels)
 
-    def view(self, points: Float[Array, "m d"]) -> View:
-        reading, relations, _ = self.prior
-        below = self.below.view(points)
+    def posterior(self, points: Float[Array, "m d"]) -> CachedPosterior:
+        below = self.below.posterior(points)
         cross = self._prior_covariances(below, self.sites)
         corrections = jax.vmap(dot)(cross, self.coefficients)
-        correction = self._average(corrections)
-        detail = _Detail(
-            below,
-            cross,
-            jax.vmap(influences)(self.whiteners, cross),
-            corrections - correction[None],
+        correction, weights = (
+            self._average(corrections),
+            jax.vmap(kriging_weights)(self.factors, cross),
         )
-        mean = reading.slope * reading.features(below).below + correction
-        magnitudes = self._average(rounding_growth(detail.influences) * jnp.abs(cross).max(-1))
-        magnitudes += self._average(relations.slope**2) * below.magnitudes
-        return View(points, mean, below.gradients, magnitudes, detail)
+        detail = _Detail(below, cross, weights, corrections - correction[None])
+        mean = self.prior.scaling.prior_mean(below) + correction
+        magnitudes = self._average(rounding_growth(weights) * jnp.abs(cross).max(-1))
+        magnitudes += self._average(self.prior.kernels.rho**2) * below.magnitudes
+        return CachedPosterior(points, mean, below.gradients, magnitudes, detail)
 
-    def between(self, a: View, b: View, depth: int = 0) -> Float[Array, "m l"]:
-        left, right, slopes = a.detail, b.detail, self.prior.relations.slope
-        if depth > 0:
-            passed_on = self._average(slopes) * self.below.between(
-                left.below, right.below, depth - 1
-            )
-            corrected = self._average(slopes[:, None, None] * left.influences)
-            return passed_on - dot(
-                corrected, self.below.between(self.sites, right.below, depth - 1)
-            )
+    def between(self, a: CachedPosterior, b: CachedPosterior, fidelity: int) -> Float[Array, "m l"]:
+        left, right, rhos = a.detail, b.detail, self.prior.kernels.rho
+        if fidelity < self.fidelity:
+            passed_on = self._average(rhos) * self.below.between(left.below, right.below, fidelity)
+            corrected = self._average(rhos[:, None, None] * left.kriging_weights)
+            return passed_on - dot(corrected, self.below.between(self.sites, right.below, fidelity))
         weighted = self.prior.weights[:, None] * left.departures
         explained = jnp.einsum(
-            "p,pmn,pln->ml", self.prior.weights, left.cross, right.influences, precision="highest"
+            "p,pmn,pln->ml",
+            self.prior.weights,
+            left.cross,
+            right.kriging_weights,
+            precision="highest",
         )
         prior = self._average(self._prior_covariances(left.below, right.below))
         return prior - explained + dot(weighted.T, right.departures)
@@ -92,74 +102,68 @@ class UpperLevel(AbstractLevel):
         return max(self.below.width, self.coefficients.size)
 
     def noise_variance(self) -> Float[Array, " 1"]:
-        noises = self.prior.relations.variance_of("noise")
-        return (self._average(noises) * self.units.scale**2)[None]
+        return (self._average(self.prior.kernels.variance_of("noise")) * self.units.scale**2)[None]
 
     def hyperparameters(self) -> dict[str, Any]:
-        rho = self._average(self.prior.relations.slope) * self.units.scale / self.below.units.scale
+        rho = self._average(self.prior.kernels.rho) * self.units.scale / self.below.units.scale
         return {"rho": rho, "noise": self.noise_variance()[0]}
 
-    def held_out(self) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
+    def held_out(self) -> tuple[Float[Array, "n 1"], Float[Array, " n"]]:
         """Each merged sample's leave-one-out residual and its variance, in the user's units."""
-        variances = 1 / nonzero((self.whiteners**2).sum(1))
-        residuals = self.coefficients * variances
+        residuals, variances = jax.vmap(leave_one_out, (0, 0, None))(
+            self.factors, self.coefficients[:, None], jnp.eye(len(self.observed.points))
+        )
         residual = self._average(residuals)
-        variance = self._average(variances + (residuals - residual[None]) ** 2)
-        return self.units.scale * residual, self.units.scale**2 * variance
+        variance = self._average(variances + (residuals[:, 0] - residual) ** 2)
+        return self.units.scale * residual.T, self.units.scale**2 * variance
 
     def compact(self) -> Self:
-        return dataclasses.replace(self, below=self.below.compact(), whiteners=None, sites=None)
+        return dataclasses.replace(self, below=self.below.compact(), factors=None, sites=None)
 
     def restored(self) -> Self:
+        require_room(len(self.observed.points), 1, len(self.coefficients))
         below = self.below.restored()
         sites = _sites(below, self.observed)
-        systems = _systems(self.prior, below, sites, self.observed)
-        return dataclasses.replace(self, below=below, whiteners=systems.whitener, sites=sites)
+        systems = _systems(self.prior, _data(self.prior.scaling, below, sites, self.observed))
+        return dataclasses.replace(self, below=below, factors=systems.factor, sites=sites)
 
 
-def _sites(below: AbstractLevel, observed: Observations) -> View:
-    return isolated(lambda: below.view(observed.points), observed.present)
+def _sites(below: AbstractLevel, observed: Observations) -> CachedPosterior:
+    return isolated(lambda: below.posterior(observed.points), observed.present)
 
 
-def _systems(
-    prior: UpperPrior, below: AbstractLevel, sites: View, observed: Observations
-) -> System:
-    def systems() -> System:
-        data = weigh(prior.reading, below, sites, observed)
-
-        def system(relation: Relation) -> System:
-            covariance, rounding = data.covariance(relation)
-            noises = observed.noise_by_row(relation.variance_of("noise"))
-            return whiten(covariance, noises, rounding, observed.present)
-
-        return lax.map(system, prior.relations)
-
-    return isolated(systems, observed.present)
+def _data(*arguments: Any) -> LevelData:
+    return isolated(lambda: LevelData.of(*arguments), arguments[-1].present)
 
 
-def _condition(
-    units: Units, prior: UpperPrior, below: AbstractLevel, sites: View, merged: Samples
+def _systems(prior: UpperPrior, data: LevelData) -> System:
+    def system(kernel: LevelKernel) -> System:
+        covariance, rounding = data.covariance(kernel)
+        matrix = with_noise(covariance, kernel.variance_of("noise"), data.observed.weights)
+        return zero_mean(matrix, rounding, data.observed.present)
+
+    return isolated(lambda: lax.map(system, prior.kernels), data.observed.present)
+
+
+def fit_upper(
+    below: AbstractLevel, merged: Samples, noise: Noise, key: PRNGKeyArray, previous: Any = None
 ) -> UpperLevel:
-    data = weigh(prior.reading, below, sites, observe(merged, units))
-    systems, residuals = _systems(prior, below, sites, data.observed), data.residuals(prior.reading)
-    coefficients, misfits = jax.vmap(System.solve, (0, None))(systems, residuals)
-    # Should rounding leave a member's matrix without a factor, the others take its place.
-    weights = jnp.where(systems.whitener.any((1, 2)), prior.weights, 0)
-    prior = prior._replace(weights=weights / weights.sum())
-    misfit = jnp.abs(dot(prior.weights, misfits)).max() * units.scale
-    noisy = prior.relations.variance_of("noise").any()
-    coefficients = nan_unless(noisy | (misfit <= tolerated_misfit(merged)[0]), coefficients)
-    return UpperLevel(units, prior, below, data.observed, coefficients, systems.whitener, sites)
-
-
-def fit_upper(below: AbstractLevel, merged: Samples, noise: Noise, key: PRNGKeyArray) -> UpperLevel:
-    units = choose_units(merged, below.units.scale)
+    """With a `previous` level, it keeps that one's units and hyperparameters."""
+    units = previous.units if previous else choose_units(merged, below.units.scale)
     observed = observe(merged, units)
     sites = _sites(below, observed)
-    prior = tune_upper(*lax.stop_gradient((below, sites, observed)), units, noise, key)
-    return _condition(units, prior, below, sites, merged)
+    scaling = previous.prior.scaling if previous else choose_scaling(below, sites, observed, units)
+    data = _data(scaling, below, sites, observed)
+    prior = (
+        previous.prior if previous else tune_upper(scaling, data, below.at(0), units, noise, key)
+    )
 
-
-def refit_upper(previous: UpperLevel, below: AbstractLevel, merged: Samples) -> UpperLevel:
-    sites = _sites(below, observe(merged, previous.units))
-    return _condition(previous.units, previous.prior, below, sites, merged)
+    systems = _systems(prior, data)
+    coefficients, _, misfits = jax.vmap(System.solve, (0, None))(systems, data.residuals[None])
+    # Should rounding leave a member's matrix without a factor, the others take its place.
+    weights = jnp.where(systems.factor[0].any((1, 2)), prior.weights, 0)
+    prior = prior._replace(weights=weights / weights.sum())
+    misfit = jnp.abs(dot(prior.weights, misfits[:, 0])).max() * units.scale
+    noisy = prior.kernels.variance_of("noise").any()
+    coefficients = nan_unless(noisy | (misfit <= tolerated_misfit(merged)[0]), coefficients[:, 0])
+    return UpperLevel(units, prior, below, observed, coefficients, systems.factor, sites)

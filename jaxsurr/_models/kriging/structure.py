@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..._base import AbstractStructure
+from ..._base import AbstractStructure, HeldOut
 from ..._data.arrays import is_traced
 from ..._data.crowding import Exactness
 from ..._data.samples import Samples
@@ -19,17 +19,18 @@ from ..._data.settings import (
     require_positive,
     static_numbers,
 )
+from ..._gp.correlations import SHAPES, Correlation, Matern, PowerExponential
+from ..._gp.noise import Noise
 from ..._limits import require_dense
 from ..._numerics.elementary import nonzero
-from ..expansion import allowed_misfit, interpolate, tolerated_misfit
+from ..expansion import allowed_misfit, tolerated_misfit
 from ..held_out import held_out_rows
 from ..per_output import PerOutput, map_outputs
-from .correlations import SHAPES, Correlation, Matern, PowerExponential
 from .surrogate import KrigingSurrogate, condition
-from .tuning import Hyperparameters, Problem, count_distinct, tune
+from .tuning import Hyperparameters, Problem, tune
 
 
-class KrigingStructure(AbstractStructure):
+class KrigingStructure(AbstractStructure[KrigingSurrogate | PerOutput]):
     """A Gaussian process with a constant mean and correlation `exp(-sum theta_k abs(dx_k)^p_k)`.
 
     With `p`, `theta` and `kernel` all left out, the evidence chooses among the kernels.
@@ -90,13 +91,13 @@ class KrigingStructure(AbstractStructure):
         )
 
     @property
-    def _tunes(self) -> bool:
+    def tunes(self) -> bool:
         return self.theta is None or self.noise is not None or self.fits_noise
 
     def _allowed(self, samples: Samples) -> Float[Array, " k"]:
         return (tolerated_misfit if self.theta is None else allowed_misfit)(samples)
 
-    def _candidates(self, inputs: int) -> list[Correlation]:
+    def candidates(self, inputs: int) -> list[Correlation]:
         if self.p is not None:
             require_length("p", self.p, inputs, "input")
             if np.any(np.not_equal(self.p, 2)):
@@ -109,59 +110,55 @@ class KrigingStructure(AbstractStructure):
 
     def fit(self, samples: Samples, key: PRNGKeyArray) -> KrigingSurrogate | PerOutput:
         (count, inputs), outputs = samples.x.shape, samples.y.shape[1]
-        require_dense(count, outputs if self._tunes else 1)
-        merged, candidates, rates = samples.merged(), self._candidates(inputs), None
+        require_dense(count, outputs if self.tunes else 1)
+        merged, candidates, inverse_lengths = samples.merged(), self.candidates(inputs), None
         if self.theta is not None:
             theta = per_column("theta", self.theta, inputs)
-            rates = theta ** (1 / jnp.asarray(candidates[0].exponents))
-            if not self._tunes:
+            inverse_lengths = theta ** (1 / jnp.asarray(candidates[0].exponents))
+            if not self.tunes:
                 return condition(
                     merged,
-                    Hyperparameters(candidates[0], rates, jnp.zeros(())),
+                    Hyperparameters(candidates[0], inverse_lengths, jnp.zeros(())),
                     self._allowed(merged),
                 )
 
-        def fit_output(noise: Array | None, output: Samples) -> KrigingSurrogate:
-            problem = Problem(
-                output, candidates[0], rates, noise, self.fits_noise, count_distinct(output)
+        def fit_output(_: None, index: Array) -> KrigingSurrogate:
+            output, noise = (
+                merged.output(index),
+                Noise.read(self.arguments()["noise"], outputs, index),
             )
-            tuned = tune(problem, candidates)
+            tuned = tune(Problem.of(output, candidates[0], inverse_lengths, noise), candidates)
             surrogate = condition(output, tuned, self._allowed(output))
-            if noise is None:
+            if not noise.given:
                 return surrogate
             # A known noise and the nugget fix the variance between them.
-            variance = jnp.where(
-                noise > 0, noise / nonzero(tuned.nugget), surrogate.process_variance
-            )
+            implied = noise.known / nonzero(tuned.nugget)
+            variance = jnp.where(noise.known > 0, implied, surrogate.process_variance)
             return eqx.tree_at(lambda s: s.process_variance, surrogate, variance)
 
-        noises = None
-        if self.noise is not None:
-            noises = PerOutput(per_column("noise", self.noise, outputs, "output", or_zero=True))
-        return PerOutput(map_outputs(fit_output, noises, merged))
+        return PerOutput(map_outputs(fit_output, None, merged))
 
     def refit(
-        self, previous: Any, samples: Samples, key: PRNGKeyArray
+        self, previous: KrigingSurrogate | PerOutput, samples: Samples, key: PRNGKeyArray
     ) -> KrigingSurrogate | PerOutput:
-        require_dense(len(samples.x), samples.y.shape[1] if self._tunes else 1)
+        require_dense(len(samples.x), samples.y.shape[1] if self.tunes else 1)
+        merged = samples.merged()
 
-        def recondition(member: KrigingSurrogate, merged: Samples) -> KrigingSurrogate:
+        def again(member: KrigingSurrogate, merged: Samples) -> KrigingSurrogate:
             return condition(merged, member.tuned, self._allowed(merged), member.process_variance)
 
-        if self._tunes:
-            return PerOutput(map_outputs(recondition, previous, samples.merged()))
-        return recondition(previous, samples.merged())
+        if isinstance(previous, KrigingSurrogate):
+            return again(previous, merged)
+        return PerOutput(map_outputs(lambda m, i: again(m, merged.output(i)), previous, merged))
 
-    def leave_one_out(
-        self, fitted: Any, samples: Samples
-    ) -> tuple[Float[Array, "n k"], Float[Array, "n k"]]:
+    def leave_one_out(self, fitted: KrigingSurrogate | PerOutput, samples: Samples) -> HeldOut:
         def held_out(member: KrigingSurrogate, samples: Samples) -> tuple[Array, Array]:
-            correlation, rates, nugget = member.tuned
-            held_out = interpolate(samples.merged(), correlation, rates, 0, nugget).held_out()
-            residuals, variances = held_out_rows(samples, *held_out, nugget)
+            residuals, variances = held_out_rows(samples, *member.held_out(), member.nugget)
             return residuals, variances[:, None] * member.process_variance[None]
 
-        if self._tunes:
-            residuals, variances = map_outputs(held_out, fitted, samples)
-            return residuals[:, :, 0].T, variances[:, :, 0].T
-        return held_out(fitted, samples)
+        if isinstance(fitted, KrigingSurrogate):
+            return held_out(fitted, samples)
+        residuals, variances = map_outputs(
+            lambda m, i: held_out(m, samples.output(i)), fitted, samples
+        )
+        return residuals[:, :, 0].T, variances[:, :, 0].T

@@ -9,41 +9,47 @@ from jaxtyping import Array, Float
 
 from ..._base import AbstractSurrogate
 from ..._data.samples import Samples
-from ..._numerics.elementary import nonzero
-from ..._numerics.kernel_solve import factorise
-from ..._numerics.linalg import dot, solve_lower
-from ..._numerics.polynomial import determined_basis
-from ..expansion import Expansion, interpolate
+from ..._gp.conditioning import Factor, System, contrasts, equal_shares, leave_one_out, unknown_mean
+from ..._gp.kernels import Kernel, stationary
+from ..._gp.noise import with_noise
+from ..._limits import require_dense
+from ..._numerics.elementary import nan_unless
+from ..._numerics.kernel_sum import Terms
+from ..._numerics.linalg import dot
+from ..._numerics.polynomial import Polynomial
+from ..._numerics.scaling import rescale, weighted_mean
+from ..expansion import Expansion
 from .tuning import Hyperparameters
 
 
 class KrigingSurrogate(AbstractSurrogate):
-    """The posterior is that of the function less its plain mean over the samples.
-
-    Subtracting that mean removes the unknown constant, as the shared solve's projection does.
-    """
+    """Ordinary Kriging (Sacks et al., 1989)."""
 
     mean: Expansion
     weights: Float[Array, " n"]
     nugget: Float[Array, ""]
     process_variance: Float[Array, " k"]
     with_average: Float[Array, " n"]
-    """Each sample's correlation with the plain mean of the samples."""
-    factor: Float[Array, "n n"]
+    """Each sample's correlation with the plain average of the samples."""
+    factor: Factor
 
     @property
     def tuned(self) -> Hyperparameters:
         correlation: Any = self.mean.terms.kernel
-        return Hyperparameters(correlation, self.mean.rates, self.nugget)
+        return Hyperparameters(correlation, self.mean.inverse_lengths, self.nugget)
+
+    @property
+    def _kernel(self) -> Kernel:
+        return stationary(self.mean.terms.kernel)
 
     def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
         return self.mean.evaluate(point)
 
     def hyperparameters(self) -> dict[str, Any]:
-        correlation, rates, _ = self.tuned
+        correlation, inverse_lengths, _ = self.tuned
         return {
             "kernel": correlation.name,
-            "theta": np.asarray(rates) ** np.asarray(correlation.exponents),
+            "theta": np.asarray(inverse_lengths) ** np.asarray(correlation.exponents),
             "variance": self.process_variance.squeeze(),
             "noise": self.noise_variance().squeeze(),
         }
@@ -55,53 +61,51 @@ class KrigingSurrogate(AbstractSurrogate):
     def noise_variance(self) -> Float[Array, " k"]:
         return self.nugget * self.process_variance
 
-    @property
-    def _shares(self) -> Float[Array, " n"]:
-        return _equal_shares(self.weights)
-
     def _explain(
-        self, points: Float[Array, "m d"]
-    ) -> tuple[Float[Array, "n m"], Float[Array, " m"]]:
+        self, scaled: Float[Array, "m d"]
+    ) -> tuple[Float[Array, "m n"], Float[Array, " m"]]:
         """Whitened correlations with the samples, and each point's share of the centring."""
-        terms, shares = self.mean.terms, self._shares
-        correlations = terms.kernel.matrix(self.mean.scale(points), terms.centres)
-        with_average, own = dot(correlations, shares), dot(self.with_average, shares)
-        centred = correlations - self.with_average[None] - (with_average - own)[:, None]
-        whitened = solve_lower(self.factor, jnp.where(shares[None] > 0, centred, 0).T)
-        return whitened, with_average - own / 2
+        present = self.weights > 0
+        cross, shares = self._kernel.matrix(scaled, self.mean.terms.centres), equal_shares(present)
+        whitened = self.factor.whiten(contrasts(cross - self.with_average[None], present))
+        return whitened, dot(cross, shares) - dot(self.with_average, shares) / 2
 
     def variance(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
-        whitened, centring = self._explain(point[None])
-        return self.process_variance * (1 - 2 * centring[0] - jnp.sum(whitened**2))
+        scaled = self.mean.scale(point[None])
+        whitened, centring = self._explain(scaled)
+        unit = self._kernel.diagonal(scaled)[0] - 2 * centring[0] - jnp.sum(whitened**2)
+        return self.process_variance * unit
 
-    def covariance(
-        self, a: Float[Array, "m d"], b: Float[Array, "l d"], depths: tuple[int, int] = (0, 0)
-    ) -> Float[Array, "k m l"]:
+    def covariance(self, a: Float[Array, "m d"], b: Float[Array, "l d"]) -> Float[Array, "k m l"]:
+        a, b = self.mean.scale(a), self.mean.scale(b)
         (whitened_a, centring_a), (whitened_b, centring_b) = self._explain(a), self._explain(b)
-        prior = self.mean.terms.kernel.matrix(self.mean.scale(a), self.mean.scale(b))
-        unit = prior - centring_a[:, None] - centring_b[None] - dot(whitened_a.T, whitened_b)
-        return self.process_variance[:, None, None] * unit[None]
+        unit = self._kernel.matrix(a, b) - centring_a[:, None] - centring_b[None]
+        return self.process_variance[:, None, None] * (unit - dot(whitened_a, whitened_b.T))[None]
 
     def influences(self, points: Float[Array, "m d"]) -> Float[Array, "k m n"]:
-        shares = self._shares[None]
-        contrasts = solve_lower(self.factor, self._explain(points)[0], transpose=True).T
-        influences = contrasts + shares * (1 - contrasts.sum(1, keepdims=True))
-        return jnp.broadcast_to(influences, (len(self.process_variance), *influences.shape))
+        shares = equal_shares(self.weights > 0)[None]
+        weights = self.factor.unwhiten(self._explain(self.mean.scale(points))[0])
+        weights += shares * (1 - weights.sum(1, keepdims=True))
+        return jnp.broadcast_to(weights, (len(self.process_variance), *weights.shape))
+
+    def held_out(self) -> tuple[Float[Array, "n k"], Float[Array, " n"]]:
+        """Each merged sample's leave-one-out residual, and its variance for a unit process."""
+        rows = contrasts(jnp.eye(len(self.weights)), self.weights > 0)
+        residuals, variances = leave_one_out(self.factor, self.mean.terms.coefficients.T, rows)
+        return residuals.T, variances
 
     def compact(self) -> Self:
         return dataclasses.replace(self, factor=None)
 
     def restored(self) -> Self:
-        (kernel, centres, _), present = self.mean.terms, self.weights > 0
-        basis = determined_basis(centres, present.astype(centres.dtype), self.mean.rates, 0)
-        ridge = self.nugget / nonzero(self.weights)
-        system = factorise(kernel.matrix(centres, centres), ridge, present, basis, 0)
+        system = _system(self.tuned, self.mean.terms.centres, self.weights)
         return dataclasses.replace(self, factor=system.factor)
 
 
-def _equal_shares(weights: Float[Array, " n"]) -> Float[Array, " n"]:
-    present = (weights > 0).astype(weights.dtype)
-    return present / present.sum()
+def _system(tuned: Hyperparameters, centres: Array, weights: Float[Array, " n"]) -> System:
+    require_dense(len(centres))
+    correlations = stationary(tuned.correlation).matrix(centres, centres)
+    return unknown_mean(with_noise(correlations, tuned.nugget, weights), weights > 0)
 
 
 def condition(
@@ -111,16 +115,23 @@ def condition(
     process_variance: Float[Array, " k"] | None = None,
 ) -> KrigingSurrogate:
     """The posterior given these hyperparameters. A variance left out is estimated."""
-    fitted = interpolate(merged, tuned.correlation, tuned.rates, 0, tuned.nugget)
-    mean = fitted.checked(allowed)
+    present = merged.present
+    origin = weighted_mean(merged.x, present.astype(float))
+    centres = rescale(merged.x, origin, tuned.inverse_lengths)
+    system = _system(tuned, centres, merged.weights)
+    # The constant takes any offset whole, so a constant `y` leaves no rounding behind.
+    offset = merged.y[jnp.argmax(present)][None]
+    coefficients, constant, misfit = system.solve((merged.y - offset).T)
+    coefficients = nan_unless((jnp.abs(misfit).max(1) <= allowed)[None], coefficients.T)
+    trend = Polynomial(origin, 2 * merged.inverse_ranges, offset + constant[None], 0)
     if process_variance is None:
-        freedom = merged.present.sum() - 1
-        centred = merged.y - mean.trend.coefficients
-        quadratic = jnp.maximum((mean.terms.coefficients * centred).sum(0), 0)
+        freedom = present.sum() - 1
+        quadratic = jnp.maximum((coefficients * (merged.y - trend.coefficients)).sum(0), 0)
         # A handful of samples can agree by chance; this prior fades tenfold with each.
         doubt = (merged.spread / 2) ** 2 * 0.1**freedom
         process_variance = (quadratic + doubt) / jnp.maximum(freedom, 1)
-    with_average = dot(fitted.system.matrix, _equal_shares(merged.weights))
+    mean = Expansion(Terms(tuned.correlation, centres, coefficients), tuned.inverse_lengths, trend)
+    with_average = dot(system.matrix, equal_shares(present))
     return KrigingSurrogate(
-        mean, merged.weights, tuned.nugget, process_variance, with_average, fitted.system.factor
+        mean, merged.weights, tuned.nugget, process_variance, with_average, system.factor
     )

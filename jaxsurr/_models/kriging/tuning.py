@@ -1,6 +1,6 @@
 """Choosing Kriging's hyperparameters for one output, at the mode of their posterior."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -9,18 +9,20 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from ..._data.samples import Samples
-from ..._numerics.elementary import epsilon, nonzero
+from ..._gp.correlations import Correlation
+from ..._gp.kernels import stationary
+from ..._gp.likelihood import evidence
+from ..._gp.noise import Noise, jitter, with_noise
+from ..._numerics.elementary import nonzero
 from ..._numerics.kernels import pairwise_offsets, squared_norm
-from ..._numerics.likelihood import evidence
 from ..._numerics.linalg import dot
 from ..._numerics.minimise import best_descent, follow_minimum
 from ..._numerics.scaling import weighted_mean
 from ..expansion import allowed_misfit
-from .correlations import Correlation
 
 # Weak normal priors on logarithms, for inputs and outputs of range 1.
-_SHARED_RATE_SD = 1.5
-_OWN_RATE_SD = 1.5
+_SHARED_LENGTH_SD = 1.5
+_OWN_LENGTH_SD = 1.5
 _NOISE_SD = 6.0
 _TYPICAL_NUGGET = 1e-3
 _TYPICAL_VARIANCE = 0.1
@@ -30,36 +32,48 @@ _CROWD_WIDTH = 5e-5
 
 class Hyperparameters(NamedTuple):
     correlation: Correlation
-    rates: Float[Array, " d"]
-    """Inverse length scales, in the user's units."""
+    inverse_lengths: Float[Array, " d"]
+    """In the user's units."""
     nugget: Float[Array, ""]
     """The noise's variance over the process's."""
 
 
 class Problem(eqx.Module):
-    """The unknowns are the logarithms of each rate, then of the nugget or the variance."""
+    """The unknowns are logarithms: of each inverse length, then of the nugget or the variance."""
 
     samples: Samples
     """Of one output, with repeats merged."""
     correlation: Correlation
-    rates: Float[Array, " d"] | None
+    inverse_lengths: Float[Array, " d"] | None
     """None if they are unknown."""
-    noise: Float[Array, ""] | None
-    """The noise's variance, if it is known and not 0."""
+    known_noise: Float[Array, ""] | None
     fits_noise: bool = eqx.field(static=True)
     distinct: Float[Array, ""]
-    """From `count_distinct`."""
+    """From `_count_distinct`."""
+
+    @classmethod
+    def of(
+        cls, samples: Samples, correlation: Correlation, inverse_lengths: Any, noise: Noise
+    ) -> Self:
+        known = noise.known if noise.given else None
+        return cls(
+            samples, correlation, inverse_lengths, known, noise.learnt, _count_distinct(samples)
+        )
 
     def decode(self, unknowns: Float[Array, " d+1"]) -> Hyperparameters:
         typical = 1.5 / jnp.sqrt(self.samples.varying_inputs) * self.samples.inverse_ranges
-        rates = typical * jnp.exp(unknowns[:-1]) if self.rates is None else self.rates
+        inverse_lengths = (
+            typical * jnp.exp(unknowns[:-1])
+            if self.inverse_lengths is None
+            else self.inverse_lengths
+        )
         nugget = self.fits_noise * _TYPICAL_NUGGET * jnp.exp(2 * unknowns[-1])
-        if self.noise is not None:
-            nugget = self.noise / self.samples.spread[0] ** 2 / _variance(unknowns)
-        return Hyperparameters(self.correlation, rates, nugget)
+        if self.known_noise is not None:
+            nugget = self.known_noise / self.samples.spread[0] ** 2 / _variance(unknowns)
+        return Hyperparameters(self.correlation, inverse_lengths, nugget)
 
 
-def count_distinct(samples: Samples) -> Float[Array, ""]:
+def _count_distinct(samples: Samples) -> Float[Array, ""]:
     """The number of samples, with each crowd of them counted about once.
 
     Samples so close agree to within the jitter whatever the variance is. Counted in full, they
@@ -75,30 +89,36 @@ def _variance(unknowns: Array) -> Array:
 
 
 def _prior_cost(unknowns: Array) -> Array:
-    rates = unknowns[:-1]
-    shared = rates.sum() ** 2 / (len(rates) + (_OWN_RATE_SD / _SHARED_RATE_SD) ** 2)
-    return ((dot(rates, rates) - shared) / _OWN_RATE_SD**2 + (unknowns[-1] / _NOISE_SD) ** 2) / 2
+    inverse_lengths = unknowns[:-1]
+    shared = inverse_lengths.sum() ** 2 / (
+        len(inverse_lengths) + (_OWN_LENGTH_SD / _SHARED_LENGTH_SD) ** 2
+    )
+    return (
+        (dot(inverse_lengths, inverse_lengths) - shared) / _OWN_LENGTH_SD**2
+        + (unknowns[-1] / _NOISE_SD) ** 2
+    ) / 2
 
 
 def _cost(unknowns: Array, problem: Problem) -> Array:
     """Minus the log posterior."""
-    samples, (correlation, rates, nugget) = problem.samples, problem.decode(unknowns)
+    samples, (correlation, inverse_lengths, nugget) = problem.samples, problem.decode(unknowns)
     spread, present = samples.spread[0], samples.present
-    centres = (samples.x - samples.lower[None]) * rates[None]
+    centres = (samples.x - samples.lower[None]) * inverse_lengths[None]
     y = (samples.y - weighted_mean(samples.y, samples.weights)[None])[:, 0] / spread
     # Well above rounding, so that the cost is smooth enough to minimise.
-    jitter = (present.sum() + 8) * epsilon(y) * (30 if y.dtype == jnp.float64 else 1)
-    nuggets = nugget / nonzero(samples.weights) + jitter
-    found = evidence(correlation.matrix(centres, centres), nuggets, y, present)
+    rounding = jitter(jnp.array(30.0 if y.dtype == jnp.float64 else 1.0), present)
+    correlations = stationary(correlation).matrix(centres, centres)
+    matrix = with_noise(correlations, nugget, samples.weights, rounding)
+    found = evidence(matrix, jnp.where(present, y, 0), present, unknown_mean=True)
 
-    if problem.noise is None and not problem.fits_noise:
+    if problem.known_noise is None and not problem.fits_noise:
         found = found._replace(freedom=problem.distinct - 1)
     allowed = allowed_misfit(samples)[0] / spread
     variance = (found.quadratic + (allowed / 10) ** 2) / jnp.maximum(found.freedom, 1)
-    if problem.noise is not None:
+    if problem.known_noise is not None:
         variance = _variance(unknowns)
     # With a huge variance the jitter would pass for noise, and the samples would be missed.
-    misfit = jnp.sum((jitter * found.coefficients / allowed) ** 2)
+    misfit = jnp.sum((rounding * found.coefficients / allowed) ** 2)
     return found.cost(variance) + _prior_cost(unknowns) + present.sum() * jnp.log1p(misfit) / 2
 
 
@@ -121,7 +141,7 @@ def tune(problem: Problem, candidates: list[Correlation]) -> Hyperparameters:
 
     # Each candidate starts where the rougher one ended: a rough kernel has fewer false modes.
     starts = jnp.zeros((count, problem.samples.x.shape[1] + 1))
-    compliance = 2 / (4 + frozen.samples.present.sum())
-    best, index = best_descent(cost, starts, compliance, _TOLERANCE, relay=True)
+    inverse_curvature = 2 / (4 + frozen.samples.present.sum())
+    best, index = best_descent(cost, starts, inverse_curvature, _TOLERANCE, warm_start=True)
     problem = with_candidate(problem, index)
     return problem.decode(follow_minimum(_cost, best.point, problem))

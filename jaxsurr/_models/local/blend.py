@@ -30,7 +30,7 @@ class LocalSurrogate(AbstractSurrogate):
     """Stacked along a first axis."""
     tree: Tree
     origin: Float[Array, " d"]
-    rates: Float[Array, " d"]
+    inverse_lengths: Float[Array, " d"]
     """With `origin`, from the user's units to those of the cells."""
 
     def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
@@ -43,7 +43,7 @@ class LocalSurrogate(AbstractSurrogate):
 
 def _term(model: LocalSurrogate, patch: Patch, point: Float[Array, " d"]) -> Float[Array, " 1+k"]:
     """A patch's weight, then its weighted prediction. The weight is 1 throughout its cell."""
-    scaled = rescale(point, model.origin, model.rates)
+    scaled = rescale(point, model.origin, model.inverse_lengths)
     excess = jnp.minimum(squared_distances(scaled, patch.cell, jnp) / patch.squared_reach, 1)
     weight = patch.used * (1 - excess**2) ** 3
     return weight * jnp.append(1, patch.surrogate.evaluate(point))
@@ -89,7 +89,7 @@ def _over_near_patches(term: Callable, model: LocalSurrogate, points: Float[Arra
     compacts = isinstance(count, int) and count > _CHUNK and jax.device_count() == 1
 
     def search(points: Array, starts: Array) -> Array:
-        scaled = rescale(points, model.origin, model.rates)
+        scaled = rescale(points, model.origin, model.inverse_lengths)
         return jax.vmap(_next_leaf, (None, 0, 0))(model.tree, scaled, starts)
 
     def advance(points: Array, leaves: Array, totals: Any) -> tuple[Array, Any]:

@@ -19,7 +19,7 @@ from .cells import squared_distances
 from .partition import BLEND, partition
 
 
-class LocalStructure(AbstractStructure):
+class LocalStructure(AbstractStructure[LocalSurrogate]):
     """Fits a kernel structure on overlapping patches and blends them, for millions of samples.
 
     Time and memory grow in proportion to the samples. The model interpolates, and is as smooth as
@@ -37,7 +37,7 @@ class LocalStructure(AbstractStructure):
     def validate(self) -> None:
         require_structure(self.structure, "`structure`")
         require_integer("patch_size", self.patch_size, 16, 2000)
-        if self.structure.has_levels:
+        if self.structure.takes_levels:
             raise ValueError(
                 "LocalStructure takes a structure of one level. Use it as the `low_fid_structure` "
                 "or `high_fid_structure` of a VariableFidelityStructure."

@@ -1,14 +1,14 @@
-"""The worth of a run to a search for the minimum.
+"""The value of a run to a search for the minimum.
 
-A high-fidelity run is worth its expected improvement, times the probability that it is
-feasible. A cheaper run cannot improve on the best value itself. It is worth what it adds,
-on average, to the worth of the next high-fidelity run, by changing where that is made:
+A high-fidelity run is valued at its expected improvement (Jones et al., 1998), in the logarithmic
+form of Ament et al. (2023), times the probability that it is feasible. A cheaper run cannot improve
+on the best value itself. As in the knowledge gradient (Frazier et al., 2009), it is valued at what
+it adds, on average, to the next high-fidelity run, by changing where that is made:
 
     E_y [ max_x improvement(x | y) - improvement(x* | y) ],
 
-with `x*` the point that would be chosen without it. Both are in the objective's units,
-so they compare per spreads of cost, and a level that says nothing about the top one is
-worth nothing.
+with `x*` the point that would be chosen without it. Both are in the objective's units, so they
+compare per unit of cost, and a level that says nothing about the top one has no value.
 """
 
 from typing import NamedTuple
@@ -28,8 +28,8 @@ _RUNS_INFORMED = 5
 """How many high-fidelity runs are taken to be still to come."""
 
 
-class Belief(NamedTuple):
-    """The objective and then the constraints at one point, to first order in the outputs."""
+class Moments(NamedTuple):
+    """The predictive moments of the objective and then the constraints, linearised at one point."""
 
     mean: Float[Array, " c"]
     variance: Float[Array, " c"]
@@ -38,23 +38,23 @@ class Belief(NamedTuple):
 
 
 def log_improvement(
-    belief: Belief, best: Float[Array, ""], spreads: Float[Array, " c"]
+    moments: Moments, best: Float[Array, ""], spreads: Float[Array, " c"]
 ) -> Float[Array, ""]:
     """The log expected improvement of a feasible run. `spreads` holds each criterion's spread.
 
     While no run is feasible `best` is infinite, and the chance of feasibility alone counts.
     """
-    deviation = jnp.sqrt(jnp.maximum(belief.variance / spreads**2, 0) + epsilon(spreads) ** 1.5)
+    deviation = jnp.sqrt(jnp.maximum(moments.variance / spreads**2, 0) + epsilon(spreads) ** 1.5)
     known = jnp.isfinite(best)
     limits = jnp.zeros_like(spreads).at[0].set(jnp.where(known, best, 0))
-    margins = (limits - belief.mean) / spreads / deviation
+    margins = (limits - moments.mean) / spreads / deviation
     improvement = jnp.where(known, jnp.log(deviation[0]) + _log_positive_part(margins[0]), 0)
-    worth = improvement + log_ndtr(margins[1:]).sum() + belief.log_usable
-    return jnp.where(jnp.isnan(worth), -jnp.inf, worth)
+    value = improvement + log_ndtr(margins[1:]).sum() + moments.log_usable
+    return jnp.where(jnp.isnan(value), -jnp.inf, value)
 
 
 def log_information_value(
-    beliefs: Belief,
+    moments: Moments,
     best: Float[Array, ""],
     spreads: Float[Array, " c"],
     response: Float[Array, "m k"],
@@ -64,33 +64,33 @@ def log_information_value(
     `response` is how far their outputs move if those of the cheap run come out one standard
     deviation above its prediction.
     """
-    worths = jax.vmap(lambda belief: log_improvement(belief, best, spreads))
-    chosen = jnp.argmax(worths(beliefs))
-    shifts = beliefs.slopes * response[:, None]
-    informed = beliefs._replace(variance=beliefs.variance - jnp.sum(shifts**2, axis=2))
+    values = jax.vmap(lambda each: log_improvement(each, best, spreads))
+    chosen = jnp.argmax(values(moments))
+    shifts = moments.slopes * response[:, None]
+    informed = moments._replace(variance=moments.variance - jnp.sum(shifts**2, axis=2))
 
     def log_gain(outcome: Float[Array, " k"]) -> Float[Array, ""]:
-        mean = beliefs.mean + jnp.sum(shifts * outcome[None, None], axis=2)
-        after = worths(informed._replace(mean=mean))
+        mean = moments.mean + jnp.sum(shifts * outcome[None, None], axis=2)
+        after = values(informed._replace(mean=mean))
         return after.max() + jnp.log(-jnp.expm1(after[chosen] - after.max()))
 
     outcomes = jnp.asarray(_outcomes(response.shape[1]))
     return logsumexp(jax.vmap(log_gain)(outcomes)) - np.log(_OUTCOMES)
 
 
-def log_worths(
+def log_values(
     improvement: Float[Array, " m"], informations: list[Float[Array, " m"]]
-) -> Float[np.ndarray, "levels m"]:
-    """From the logs of the two values above to those of each run's whole worth, by depth.
+) -> Float[Array, "levels m"]:
+    """From the logs of the two values above to that of each run's whole value, by fidelity.
 
     What a run teaches also serves the high-fidelity runs after the next. One at the top level is
     taken to teach them as much as the best cheap one.
     """
-    top, cheap = np.asarray(improvement), np.reshape(informations, (-1, len(improvement)))
-    cheap = np.where(np.isnan(cheap), -np.inf, cheap)
-    later = cheap.max(initial=-np.inf) + np.log(_RUNS_INFORMED - 1)
-    top = np.where(top > -np.inf, np.logaddexp(top, later), top)
-    return np.vstack([top, cheap + np.log(_RUNS_INFORMED)])
+    cheap = jnp.array(informations).reshape(-1, len(improvement))
+    cheap = jnp.where(jnp.isnan(cheap), -jnp.inf, cheap)
+    later = cheap.max(initial=-jnp.inf) + np.log(_RUNS_INFORMED - 1)
+    top = jnp.where(improvement > -jnp.inf, jnp.logaddexp(improvement, later), improvement)
+    return jnp.vstack([cheap + np.log(_RUNS_INFORMED), top])
 
 
 def _outcomes(outputs: int) -> Float[np.ndarray, "outcomes k"]:

@@ -1,4 +1,5 @@
-"""A weighted ensemble of hyperparameters, from short chains of Langevin dynamics.
+"""A weighted ensemble of hyperparameters, from short chains of Langevin dynamics
+(preconditioned as by Li et al., 2016, and with the noise of Leimkuhler and Matthews, 2013).
 
 No step is accepted or rejected, and chains are seldom compared. So the ensemble follows the data
 continuously nearly everywhere, which keeps a model the same, up to rounding, in other units.
@@ -18,7 +19,7 @@ _FIRST_STEP, _LAST_STEP = 0.1, 0.05
 """Three times longer steps make the chains chaotic, and they magnify rounding errors."""
 _MEMORY = 0.97
 _STRONGEST = 10.0
-_WARMING_SHARE = 0.2
+_TEMPERING_SHARE = 0.2
 """Over this share of the steps the likelihood is brought in, so that the chains explore first."""
 _FAIR_LAG = 2.0
 """Draws from one mode differ by about this in log likelihood, and deserve equal weights. A chain
@@ -39,11 +40,11 @@ class _Chain(NamedTuple):
     result: Any
 
 
-def _revive(chains: _Chain, step: Array) -> _Chain:
+def _resample(chains: _Chain, step: Array) -> _Chain:
     """Now and then, moves each chain that is hopelessly behind a rival to the rival's place."""
     own = jnp.arange(MEMBERS)
     rivals = (own + step // _RIVALRY_PERIOD) % MEMBERS
-    due = (step % _RIVALRY_PERIOD == 0) & (step > 2 * _WARMING_SHARE * _STEPS)
+    due = (step % _RIVALRY_PERIOD == 0) & (step > 2 * _TEMPERING_SHARE * _STEPS)
     sources = jnp.where(due & (chains.score[rivals] - chains.score > _HOPELESS_LAG), rivals, own)
     return chains._replace(unknowns=chains.unknowns[sources], score=chains.score[sources])
 
@@ -56,16 +57,16 @@ def sample_ensemble(
     # Only their variance matters over many steps, and uniform draws compile the fastest.
     draws = jax.random.uniform(key, (size, _STEPS + 2, MEMBERS), minval=-(3**0.5), maxval=3**0.5)
     draws = draws.transpose(1, 2, 0)
-    # Sharing half of each kick with the next step cancels the leading bias of the step's length.
-    kicks = (draws[1:-1] + draws[2:]) / 2
+    # Sharing half of each draw with the next step cancels the leading bias of the step's length.
+    noises = (draws[1:-1] + draws[2:]) / 2
 
-    def advance(chain: _Chain, kick: Array, progress: Array) -> _Chain:
+    def advance(chain: _Chain, noise: Array, progress: Array) -> _Chain:
         (value, result), gradient = jax.value_and_grad(log_likelihood, has_aux=True)(
             chain.unknowns, chain.result
         )
-        sound = jnp.isfinite(value + gradient.sum())
-        warmth = jnp.minimum(1, 0.1 + progress / _WARMING_SHARE)
-        force = warmth * jnp.where(sound, gradient, 0) - chain.unknowns
+        finite = jnp.isfinite(value + gradient.sum())
+        tempering = jnp.minimum(1, 0.1 + progress / _TEMPERING_SHARE)
+        force = tempering * jnp.where(finite, gradient, 0) - chain.unknowns
         # One huge early force would otherwise shorten all of a chain's later steps.
         force /= jnp.sqrt(1 + (force / _STRONGEST) ** 2)
         mean_square = jnp.where(
@@ -73,19 +74,19 @@ def sample_ensemble(
         )
         step = _FIRST_STEP * (_LAST_STEP / _FIRST_STEP) ** progress / jnp.sqrt(1 + mean_square)
         return _Chain(
-            chain.unknowns + step * force + jnp.sqrt(2 * step) * kick,
+            chain.unknowns + step * force + jnp.sqrt(2 * step) * noise,
             mean_square,
-            0.9 * chain.score + 0.1 * jnp.where(sound, jnp.maximum(value, -1e4), -1e4),
-            jax.tree.map(lambda new, old: jnp.where(sound, new, old), result, chain.result),
+            0.9 * chain.score + 0.1 * jnp.where(finite, jnp.maximum(value, -1e4), -1e4),
+            jax.tree.map(lambda new, old: jnp.where(finite, new, old), result, chain.result),
         )
 
     def advance_all(chains: _Chain, inputs: tuple[Array, Array]) -> tuple[_Chain, None]:
-        kicks, step = inputs
-        chains = jax.vmap(advance, (0, 0, None))(chains, kicks, step / _STEPS)
-        return _revive(chains, step), None
+        noises, step = inputs
+        chains = jax.vmap(advance, (0, 0, None))(chains, noises, step / _STEPS)
+        return _resample(chains, step), None
 
     chains = jax.vmap(lambda start: _Chain(start, start, jnp.zeros(()), initial))(draws[0])
-    chains, _ = lax.scan(advance_all, chains, (kicks, jnp.arange(_STEPS)))
+    chains, _ = lax.scan(advance_all, chains, (noises, jnp.arange(_STEPS)))
 
     lag = chains.score.max() - chains.score
     return chains.result, jax.nn.softmax(jax.nn.log_sigmoid(_FAIR_LAG - lag))

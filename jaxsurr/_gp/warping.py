@@ -1,41 +1,14 @@
-"""The warps and correlations from which both kinds of level build their kernels."""
+"""Warping of inputs (Snoek et al., 2014) and of outputs (Snelson et al., 2004)."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from ..._numerics.elementary import epsilon, root
+from .._numerics.elementary import epsilon
 
 Values = Float[Array, "*shape"]
-
-
-@jax.custom_jvp
-def matern32(square: Values) -> Values:
-    """`(1 + r) exp(-r)`, of `r` squared."""
-    distance = jnp.sqrt(square)
-    return (1 + distance) * jnp.exp(-distance)
-
-
-@jax.custom_jvp
-def matern52(square: Values) -> Values:
-    """`(1 + r + r^2 / 3) exp(-r)`, of `r` squared."""
-    distance = jnp.sqrt(square)
-    return (1 + distance + square / 3) * jnp.exp(-distance)
-
-
-# Each derivative is the next rougher correlation. A level's Hessian holds the third derivative of
-# the cheapest level, which only these closed forms get right at a sample.
-matern52.defjvps(lambda tangent, _, square: -matern32(square) / 6 * tangent)
-matern32.defjvps(lambda tangent, _, square: -jnp.exp(-root(square)) / 2 * tangent)
-
-
-def grain(square: Values) -> Values:
-    """A correlation that has all but gone at a hundredth of the box. It is nearly noise, but lets
-    a model pass smoothly through its samples."""
-    return 1 / (1 + 1e4 * square) ** 2
 
 
 def _continued(
@@ -50,21 +23,16 @@ def _continued(
     return value + slope * (x - inside), slope
 
 
-def squared_offsets(
-    a: Float[Array, "m d"], b: Float[Array, "n d"], bends: Float[Array, " d"]
-) -> Float[Array, "d m n"]:
-    """Of points near the box from -1/2 to 1/2, with each input bent to `exp(bend * input)`."""
-    # The formula is 0 / 0 for no bend.
-    bends = bends[:, None] + jnp.where(bends < 0, -1, 1)[:, None] * epsilon(bends) ** 0.5
-    width = 2 * jnp.sinh(bends / 2)
+def warp_inputs(points: Float[Array, "m d"], warping: Float[Array, " d"]) -> Float[Array, "m d"]:
+    """`exp(warping * input)` with a range of 1, for points near the box from -1/2 to 1/2."""
+    # The formula is 0 / 0 for no warping.
+    warping = warping[:, None] + jnp.where(warping < 0, -1, 1)[:, None] * epsilon(warping) ** 0.5
 
     def exponential(x: Values) -> tuple[Values, Values]:
-        growth = jnp.expm1(bends * x)
-        return growth, bends * (1 + growth)
+        growth = jnp.expm1(warping * x)
+        return growth, warping * (1 + growth)
 
-    left = _continued(exponential, a.T, -1, 1)[0] / width
-    right = left if b is a else _continued(exponential, b.T, -1, 1)[0] / width
-    return (left[:, :, None] - right[:, None]) ** 2
+    return (_continued(exponential, points.T, -1, 1)[0] / (2 * jnp.sinh(warping / 2))).T
 
 
 class OutputWarp(NamedTuple):
@@ -84,7 +52,7 @@ class OutputWarp(NamedTuple):
         argument = -self.sharpness * self.knee
         return jnp.arcsinh(argument), self.sharpness / jnp.sqrt(1 + argument**2)
 
-    def bent(self, y: Values) -> tuple[Values, Values]:
+    def curved_forward(self, y: Values) -> tuple[Values, Values]:
         """`forward`, for values within the limits."""
         (origin, rate), argument = self._at_zero, self.sharpness * (y - self.knee)
         slope = self.sharpness / jnp.sqrt(1 + argument**2)
@@ -92,7 +60,7 @@ class OutputWarp(NamedTuple):
 
     def forward(self, y: Values) -> tuple[Values, Values]:
         """The warped values, and their derivatives."""
-        return _continued(self.bent, y, *self.limits)
+        return _continued(self.curved_forward, y, *self.limits)
 
     def backward(self, warped: Values) -> tuple[Values, Values]:
         """The inverse of `forward`, and its derivatives."""
@@ -104,4 +72,4 @@ class OutputWarp(NamedTuple):
             y = 2 * jnp.cosh(origin + half) * jnp.sinh(half) / self.sharpness
             return y, jnp.cosh(origin + 2 * half) * rate / self.sharpness
 
-        return _continued(curved, warped, *self.bent(self.limits)[0])
+        return _continued(curved, warped, *self.curved_forward(self.limits)[0])

@@ -9,14 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from .._api.checking import check
+from .._api.model import AbstractModel, require_single
+from .._api.posterior import Posterior
+from .._api.querying import Z95
+from .._api.state import State, fit_effort, fit_state
 from .._base import AbstractSurrogate
+from .._compile import Effort, compiled, compiling
 from .._data.labels import Names
 from .._data.layout import labels
+from .._fidelity.levels import AbstractMultiFidelityStructure, fit_levels, samples_for
 from .._numerics.elementary import nonzero
-from .failure import check
-from .model import require_single
-from .querying import Z95, variances
-from .state import State, fit_state
 
 _MAX_REFITS = 50
 
@@ -62,7 +65,7 @@ class CrossValidation:
         return "\n".join(lines)
 
 
-def cross_validate(model: Any) -> CrossValidation:
+def cross_validate(model: AbstractModel) -> CrossValidation:
     """Predicts each high-fidelity row, and its repeats, from the others.
 
     The cheap data, the input scales and the hyperparameters are held as fitted to all the rows.
@@ -71,8 +74,8 @@ def cross_validate(model: Any) -> CrossValidation:
     """
     require_single(model)
     check(model)
-    state, size = model.state, model.sizes[0]
-    weights = np.asarray(state.tables[0].weights)[:size]
+    state, size = model.state.with_counts(None), model.state.dataset.counts[-1]
+    weights = np.asarray(state.dataset.levels[-1].weights)[:size]
     residuals, variance = (None if part is None else part[:size] for part in _held_out(state))
     assert residuals is not None
 
@@ -84,12 +87,10 @@ def cross_validate(model: Any) -> CrossValidation:
         return np.asarray(values)[:size].reshape(size, *model.layout.output_shape)
 
     alone = residuals
-    if model.num_levels > 1:
-        alone, _ = _held_out(
-            fit_state(state.structure.alone(), state.tables[:1], state.bounds, state.seed)
-        )
+    if isinstance(state.structure, AbstractMultiFidelityStructure):
+        alone, _ = _held_out(fit_state(state.structure.alone(), state.dataset[-1:], state.seed))
     return CrossValidation(
-        actual=shaped(state.tables[0].y),
+        actual=shaped(state.dataset.levels[-1].y),
         residuals=shaped(residuals),
         std=None if variance is None else shaped(np.sqrt(variance)),
         rmse=np.sqrt(average(residuals**2)),
@@ -101,11 +102,13 @@ def cross_validate(model: Any) -> CrossValidation:
 
 def _held_out(state: State) -> tuple[np.ndarray, np.ndarray | None]:
     """The closed form where there is one, and refits for the other rows."""
-    first, closed_form = jax.tree.map(np.array, _closed_form(state))
-    present = np.asarray(state.tables[0].weights) > 0
+    work, effort = ("validate", jax.tree.structure(state.structure)), fit_effort(state.dataset)
+    with compiling(work, effort):
+        first, closed_form = jax.tree.map(np.array, _closed_form(state))
+    present = np.asarray(state.dataset.levels[-1].weights) > 0
     if len(np.unique(first[present])) < 2:
         raise ValueError("Cross-validation needs two or more distinct high-fidelity samples.")
-    unknown = np.full(state.tables[0].y.shape, np.nan)
+    unknown = np.full(state.dataset.levels[-1].y.shape, np.nan)
     residuals, variance = closed_form or (unknown, unknown)
 
     pending = present & np.isnan(residuals).any(1)
@@ -113,7 +116,8 @@ def _held_out(state: State) -> tuple[np.ndarray, np.ndarray | None]:
         groups = np.unique(first[pending], return_inverse=True)[1]
         folds = np.full(len(first), -1)
         folds[pending] = groups % _MAX_REFITS
-        refitted, refitted_variance = _refitted(state, folds, int(folds.max()) + 1)
+        with compiling(work, max(effort, Effort.SOME)):
+            refitted, refitted_variance = _refitted(state, folds, min(len(folds), _MAX_REFITS))
         residuals = np.where(pending[:, None], refitted, residuals)
         if refitted_variance is not None and variance is not None:
             variance = np.where(pending[:, None], refitted_variance, variance)
@@ -127,24 +131,25 @@ def _has_bands(surrogate: AbstractSurrogate) -> bool:
     return surrogate.has_error_bars and surrogate.implements("variance", "noise_variance")
 
 
-@jax.jit
+@compiled
 def _closed_form(state: State) -> tuple[Int[Array, " n"], Any]:
-    samples = state.samples
-    return samples.first_repeats(), state.structure.leave_one_out(state.surrogate, samples)
+    structure, levels = state.structure, state.levels
+    held_out = structure.leave_one_out(state.surrogate, samples_for(structure, levels))
+    return levels[-1].first_repeats(), held_out
 
 
-@functools.partial(jax.jit, static_argnums=2)
+@functools.partial(compiled, static_argnums=2)
 def _refitted(state: State, folds: Int[Array, " n"], count: int) -> tuple[Array, Array | None]:
-    samples = state.samples
+    *cheaper, samples = state.levels
 
     def without(fold: Array) -> tuple[Array, Array | None]:
         left_out = folds == fold
         remaining = samples.replace(weights=jnp.where(left_out, 0, samples.weights))
-        surrogate = state.structure.refit(state.surrogate, remaining, state.key)
+        surrogate = fit_levels(state.structure, state.surrogate, (*cheaper, remaining), state.key)
         residuals, variance = samples.y - surrogate.evaluate_batch(samples.x), None
         if _has_bands(surrogate):
             noise = surrogate.noise_variance()[None] / nonzero(samples.weights)[:, None]
-            variance = variances(surrogate, samples.x) + noise
+            variance = Posterior(surrogate, state.results[-1]).variance(samples.x) + noise
         return jax.tree.map(
             lambda rows: jnp.where(left_out[:, None], rows, 0), (residuals, variance)
         )

@@ -5,27 +5,25 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from .._api.failure import check
+from .._api.checking import check
 from .._api.fitting import reserve, update
 from .._api.model import AbstractModel, require_concrete, require_single
 from .._api.querying import with_error_bars, with_posterior
-from .._data.arrays import to_numbers
-from .._data.settings import require_integer, require_one_of, require_positive
+from .._compile import compiling
+from .._data.dataset import capacity_for
+from .._data.settings import require_integer, require_one_of
 from .._limits import TooLarge
-from .accuracy import rate_for_accuracy
-from .criteria import Constraints, Criteria, OutputFunction
+from .candidates import Failures, Knowledge, Rated, rate_for_accuracy, rate_for_minimum
 from .designs import generator
-from .domain import Domain
-from .promise import rate_for_minimum
-from .runs import Failures
+from .minimise import search_effort
+from .problem import Constraints, Criteria, OutputFunction, read_costs
 
-Rating = Callable[[AbstractModel, Failures, np.random.Generator], tuple[np.ndarray, np.ndarray]]
+Rating = Callable[[Knowledge, np.random.Generator], Rated]
 Sites = tuple[Float[np.ndarray, "n d"], Int[np.ndarray, " n"]]
-"""Points, and how many levels below the highest each one is run."""
+"""Points, and the fidelity at which each one is run."""
 
 MAX_RUNS = 1_000
 
@@ -40,11 +38,11 @@ class Suggestion(NamedTuple):
 class Choice(NamedTuple):
     x: Float[np.ndarray, "..."]
     level: int
-    worth_per_cost: float
+    value_per_cost: float
 
 
 def suggest(
-    model: Any,
+    model: AbstractModel,
     costs: Any,
     goal: str = "minimum",
     n: int = 1,
@@ -55,7 +53,7 @@ def suggest(
     *,
     key: Any = None,
 ) -> Suggestion:
-    """The next `n` runs with the most worth for their cost, between the model's `lb` and `ub`.
+    """The next `n` runs with the most value for their cost, between the model's `lb` and `ub`.
 
     Args:
         model: A model with error bars: co-kriging, or Kriging at every level.
@@ -79,47 +77,37 @@ def suggest(
     costs = read_costs(costs, model.num_levels)
     rate = _rating(goal, objective, constraints, model.layout.output_shape)
     failures = Failures.padded(*_read_runs(model, avoid, "avoid"))
-    started, depths = _read_runs(model, pending, "pending")
+    started, fidelities = _read_runs(model, pending, "pending")
 
-    model = _with_room(model, len(started) + n - 1)
-    for x, depth in zip(started, depths, strict=True):
-        model = _as_if_run(model, x, model.num_levels - 1 - depth)
-    runs = [best_run(rate, model, costs, failures, key)]
-    while len(runs) < n:
-        model = _as_if_run(model, runs[-1].x, runs[-1].level)
-        runs.append(best_run(rate, model, costs, failures, key))
+    with compiling(("suggest", type(model.state.surrogate)), search_effort(model)):
+        model = _with_room(model, len(started) + n - 1)
+        for x, fidelity in zip(started, fidelities, strict=True):
+            model = _as_if_run(model, x, fidelity)
+        runs = [best_run(rate, model, costs, failures, key)]
+        while len(runs) < n:
+            model = _as_if_run(model, runs[-1].x, runs[-1].level)
+            runs.append(best_run(rate, model, costs, failures, key))
     return Suggestion(np.array([run.x for run in runs]), np.array([run.level for run in runs]))
 
 
 def best_run(
     rate: Rating, model: AbstractModel, costs: np.ndarray, failures: Failures, key: Any
 ) -> Choice:
-    """The point and level of most worth for the cost. A level of infinite cost is ruled out."""
+    """The point and level of most value for the cost. A level of infinite cost is ruled out."""
     # Every new run changes the candidates, so that what one search misses the next can find.
-    rng = generator(key, *model.sizes, int((failures.depths >= 0).sum()))
-    candidates, log_worths = rate(model.without_counts(), failures, rng)
-    log_rates = np.where(np.isnan(log_worths), -np.inf, log_worths) - np.log(costs[::-1, None])
-    depth, index = np.unravel_index(log_rates.argmax(), log_rates.shape)
-    if log_rates[depth, index] == -np.inf:
+    rng = generator(key, *model.state.dataset.counts[::-1], int((failures.fidelities >= 0).sum()))
+    known = Knowledge.of(model, failures)
+    candidates, log_values = rate(known, rng)
+    log_ratios = np.where(np.isnan(log_values), -np.inf, log_values) - np.log(costs[:, None])
+    level, index = np.unravel_index(log_ratios.argmax(), log_ratios.shape)
+    if log_ratios[level, index] == -np.inf:
         raise ValueError(
             "There is no run to suggest: either every point of the domain has been tried (give "
             "`fit` a wider `lb` and `ub`), or the objective or a constraint is NaN everywhere."
         )
-    domain = jax.device_get(Domain.of(model))
-    level = model.num_levels - 1 - int(depth)
-    return Choice(domain.points(candidates[index]), level, math.exp(log_rates[depth, index]))
-
-
-def read_costs(costs: Any, levels: int) -> Float[np.ndarray, " levels"]:
-    costs = np.atleast_1d(to_numbers(costs, "`costs`"))
-    if costs.shape != (levels,):
-        raise ValueError(
-            f"`costs` must hold one number for each of the {levels} levels, but is {costs}."
-        )
-    require_positive("costs", costs)
-    if (np.diff(costs) < 0).any():
-        raise ValueError(f"`costs` must list the levels cheapest first, but is {costs}.")
-    return costs
+    return Choice(
+        known.domain.points(candidates[index]), int(level), math.exp(log_ratios[level, index])
+    )
 
 
 def _rating(goal: str, objective: Any, constraints: Any, output_shape: tuple[int, ...]) -> Rating:
@@ -137,7 +125,7 @@ def _rating(goal: str, objective: Any, constraints: Any, output_shape: tuple[int
 def _read_runs(model: AbstractModel, runs: Any, name: str) -> Sites:
     layout, levels = model.layout, model.num_levels
     several = isinstance(runs, list) and all(_has_fidelity(run, layout.inputs) for run in runs)
-    points, depths = [], []
+    points, fidelities = [], []
     for group in runs if several else [] if runs is None else [runs]:
         x, fidelity = group if _has_fidelity(group, layout.inputs) else (group, None)
         x = np.asarray(layout.read_queries(x), float)
@@ -149,10 +137,10 @@ def _read_runs(model: AbstractModel, runs: Any, name: str) -> Sites:
         if np.shape(fidelity) not in {(), (len(x),)}:
             raise ValueError(f"`{name}` has {len(x)} points but {np.size(fidelity)} fidelities.")
         points += list(x)
-        depths += [
-            _depth_of(model, each, name) for each in np.broadcast_to(fidelity, len(x)).tolist()
+        fidelities += [
+            _read_fidelity(model, each, name) for each in np.broadcast_to(fidelity, len(x)).tolist()
         ]
-    return np.reshape(points, (-1, layout.inputs)), np.array(depths, int)
+    return np.reshape(points, (-1, layout.inputs)), np.array(fidelities, int)
 
 
 def _has_fidelity(runs: Any, inputs: int) -> bool:
@@ -162,13 +150,13 @@ def _has_fidelity(runs: Any, inputs: int) -> bool:
     return inputs == 1 or np.shape(runs[0]) not in {(), np.shape(runs[1])}
 
 
-def _depth_of(model: AbstractModel, fidelity: Any, name: str) -> int:
+def _read_fidelity(model: AbstractModel, fidelity: Any, name: str) -> int:
     if isinstance(fidelity, float) and fidelity.is_integer():
         fidelity = int(fidelity)
     if model.num_levels == 1 and fidelity in (0, "high"):
         return 0
     try:
-        return model.depth_of(fidelity)
+        return model.read_fidelity(fidelity)
     except ValueError as error:
         raise ValueError(
             f"{error} In `{name}`, a tuple of two is (x, fidelity); give two points as a list."
@@ -177,12 +165,14 @@ def _depth_of(model: AbstractModel, fidelity: Any, name: str) -> int:
 
 def _with_room(model: AbstractModel, runs: int) -> AbstractModel:
     """Storage for that many more runs at any level, so that a batch compiles once."""
-    levels = list(zip(model.sizes, model.state.tables, strict=True))
-    if all(size + runs <= table.capacity for size, table in levels):
+    dataset = model.state.dataset
+    if all(
+        count + runs <= room for count, room in zip(dataset.counts, dataset.capacities, strict=True)
+    ):
         return model
-    high, *low = (-(size + runs) % 16 + runs for size, _ in levels)
+    *low, high = (capacity_for(count + runs) - count for count in dataset.counts)
     try:
-        return reserve(model, low[::-1] or 0, high)
+        return reserve(model, low or 0, high)
     except TooLarge:
         return model
 
@@ -191,5 +181,5 @@ def _as_if_run(model: AbstractModel, x: np.ndarray, level: int) -> AbstractModel
     """The model after a run that came out as predicted: the same mean, and less doubt."""
     fidelity = None if model.num_levels == 1 else level
     x = x.reshape(model.layout.point_shape)
-    y = model.at(fidelity).without_counts()(x)
+    y = np.asarray(model.at(fidelity)(x))
     return update(model, x, y, fidelity=fidelity, retune=False)

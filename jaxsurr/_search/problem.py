@@ -1,9 +1,9 @@
-"""A user's objective and constraints, as one function of the outputs."""
+"""What a search is asked: the box that it stays in, and the objective and constraints."""
 
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -13,11 +13,74 @@ from jax.core import eval_jaxpr
 from jax.extend.core import Jaxpr
 from jaxtyping import Array, Bool, Float, Int
 
-from .._data.arrays import working_dtype
-from .._data.table import Table
+from .._api.model import AbstractModel
+from .._data.arrays import Numbers, to_numbers, working_dtype
+from .._data.checks import require_ordered
+from .._data.dataset import Level
+from .._data.labels import shared_names
+from .._data.settings import require_positive
+from .._limits import MAX_INPUTS, require_at_most
 
 OutputFunction = Callable[[Any], Any]
 Constraints = OutputFunction | Sequence[OutputFunction]
+
+
+class Domain(NamedTuple):
+    """Bounds shaped like one point: `()` for a scalar input, otherwise `(d,)`.
+
+    Searches work in the unit cube, so their results do not depend on the inputs' units.
+    The methods serve NumPy arrays and traced ones alike.
+    """
+
+    lb: Numbers
+    ub: Numbers
+
+    @classmethod
+    def read(cls, lb: Any, ub: Any) -> Self:
+        """The domain of a user's bounds, one of which may be a number that serves every input."""
+        names = shared_names(lb, ub)
+        lb, ub = to_numbers(lb, "`lb`", names), to_numbers(ub, "`ub`", names)
+        shapes = {lb.shape, ub.shape} - {()}
+        if len(shapes) > 1 or any(len(shape) > 1 or 0 in shape for shape in shapes):
+            raise ValueError(
+                "`lb` and `ub` must each hold one number an input, but have shapes "
+                f"{lb.shape} and {ub.shape}."
+            )
+        lb, ub = np.array(np.broadcast_arrays(lb, ub))
+        require_at_most(MAX_INPUTS, lb.size, "inputs")
+        if not np.isfinite([lb, ub]).all():
+            raise ValueError(f"`lb` and `ub` must be finite, but are {lb} and {ub}.")
+        require_ordered(lb.ravel(), ub.ravel())
+        return cls(lb, ub)
+
+    @classmethod
+    def of(cls, model: AbstractModel) -> Self:
+        return cls(*(c.reshape(model.layout.point_shape) for c in model.state.dataset.domain()))
+
+    @property
+    def inputs(self) -> int:
+        return self.lb.size
+
+    def from_unit(self, unit: Any) -> Any:
+        """Points `(..., d)` of the unit cube in the user's units."""
+        lb, ub = self._bounds_like(unit)
+        # Unlike lb + unit * (ub - lb), this gives both bounds exactly.
+        return (1 - unit) * lb + unit * ub
+
+    def to_unit(self, x: Any) -> Any:
+        lb, ub = self._bounds_like(x)
+        return (x - lb) / (ub - lb + (ub == lb))
+
+    def points(self, unit: Any) -> Any:
+        """`from_unit` for results: never rounded out of bounds, and in the user's shape."""
+        return self.clip(self.from_unit(unit)).reshape(unit.shape[:-1] + self.lb.shape)
+
+    def clip(self, x: Any) -> Any:
+        return x.clip(*self._bounds_like(x))
+
+    def _bounds_like(self, points: Numbers) -> tuple[Numbers, Numbers]:
+        shape = (1,) * (points.ndim - 1) + (self.inputs,)
+        return self.lb.reshape(shape), self.ub.reshape(shape)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +100,7 @@ class Criteria(eqx.Module):
     """
 
     program: _Program = eqx.field(static=True)
-    constants: list[Array]
+    constants: list[Any]
 
     def __init__(
         self,
@@ -64,10 +127,7 @@ class Criteria(eqx.Module):
             traced = jax.make_jaxpr(criteria)(outputs)
         self.program = _Program(str(traced.jaxpr), traced.jaxpr)
         # A search reads its constants later, when the caller may have changed them.
-        self.constants = [
-            jnp.asarray(np.array(constant) if isinstance(constant, np.ndarray) else constant)
-            for constant in traced.consts
-        ]
+        self.constants = [np.array(c) if isinstance(c, np.ndarray) else c for c in traced.consts]
 
     def __call__(self, y: Float[Array, " k"]) -> Float[Array, " c"]:
         return eval_jaxpr(self.program.jaxpr, self.constants, y)[0]
@@ -132,15 +192,27 @@ def ranking(
 
 
 def best_samples(
-    table: Table, criteria: Criteria, count: int
+    level: Level, criteria: Criteria, count: int
 ) -> tuple[Float[Array, "count d"], Float[Array, "count c"]]:
     """The inputs and criteria of a level's best samples. Padding comes last, as zeros and NaN."""
-    values = jnp.where(table.usable[:, None], jax.vmap(criteria)(table.y), jnp.nan)
+    values = jnp.where(level.usable[:, None], jax.vmap(criteria)(level.y), jnp.nan)
     rows = ranking(values)[:count]
-    return jnp.where(table.usable[rows, None], table.x[rows], 0), values[rows]
+    return jnp.where(level.usable[rows, None], level.x[rows], 0), values[rows]
 
 
 def spread(values: Float[Array, "n c"]) -> Float[Array, " c"]:
     """A unit for each column, in which the columns can be compared."""
     deviation = jnp.nanstd(jnp.where(jnp.isfinite(values), values, jnp.nan), axis=0)
     return jnp.where(deviation > 0, deviation, 1)
+
+
+def read_costs(costs: Any, levels: int) -> Float[np.ndarray, " levels"]:
+    costs = np.atleast_1d(to_numbers(costs, "`costs`"))
+    if costs.shape != (levels,):
+        raise ValueError(
+            f"`costs` must hold one number for each of the {levels} levels, but is {costs}."
+        )
+    require_positive("costs", costs)
+    if (np.diff(costs) < 0).any():
+        raise ValueError(f"`costs` must list the levels cheapest first, but is {costs}.")
+    return costs

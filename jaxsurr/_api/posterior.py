@@ -1,0 +1,139 @@
+"""What a fitted model believes about points: all that queries, searches and plots see of it."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from .._base import AbstractSurrogate
+from .._compile import Effort, compiled, compiling, is_eager
+from .._data.dataset import round_up
+from .._fidelity.levels import covariance_with, surrogates_by_level
+from .._numerics.elementary import nan_unless
+from .._numerics.pointwise import accelerated, tiled, with_jacobian
+from .._numerics.tiles import LARGE_TILE, in_tiles
+
+Points = Float[Array, "m d"]
+
+_TILE = 128
+_MOST_IN_TILES = 8_192
+_MOST_UNOPTIMISED = 3e7
+"""Points times the numbers in the model. Unoptimised code takes about a second over so many."""
+
+
+class Posterior(NamedTuple):
+    """A point that is not finite gives NaN, and so does every point if the fit failed.
+
+    Called eagerly, `mean` and `variance` answer in NumPy, and seldom compile for a new size.
+    """
+
+    surrogate: AbstractSurrogate
+    result: Float[Array, ""]
+
+    @property
+    def num_levels(self) -> int:
+        return len(surrogates_by_level(self.surrogate))
+
+    @property
+    def has_variance(self) -> bool:
+        return self.surrogate.has_error_bars and self.surrogate.implements("variance")
+
+    def at(self, fidelity: int) -> "Posterior":
+        return Posterior(surrogates_by_level(self.surrogate)[fidelity], self.result)
+
+    def mean(self, points: Any) -> Float[Array, "m k"]:
+        if is_eager():
+            return _in_shared_programs(self, points, False)[0]
+        return self.guarded(jax.vmap(functools.partial(_mean, self.surrogate)), points)
+
+    def variance(self, points: Any) -> Float[Array, "m k"]:
+        """Of the function, without observation noise. It is never negative."""
+        if is_eager():
+            return self.moments(points)[1]
+        variances = jax.vmap(functools.partial(_variance, self.surrogate))
+        return self.guarded(lambda points: jnp.maximum(variances(points), 0), points)
+
+    def moments(self, points: Any) -> tuple[Any, Any]:
+        """Both at once, outside transformations."""
+        mean, variance = _in_shared_programs(self, points, True)
+        return mean, variance
+
+    def covariance(self, a: Points, b: Points, fidelity: int) -> Float[Array, "k m l"]:
+        """Between the highest level at `a` and that one at `b`."""
+        return covariance_with(self.surrogate, a, b, fidelity)
+
+    def noise_variance(self) -> Float[Array, " k"]:
+        return self.surrogate.noise_variance()
+
+    def guarded(self, ask: Callable[[Points], Any], points: Points) -> Any:
+        """`ask(points)`, whose arrays end in the axes `(m, k)`."""
+        # A bad point is replaced, so that it cannot reach the others' results or derivatives.
+        finite = jnp.isfinite(points).all(1, keepdims=True)
+
+        def mark(values: Array) -> Array:
+            return nan_unless(jnp.broadcast_to(finite & (self.result == 0), values.shape), values)
+
+        return jax.tree.map(mark, ask(jnp.where(finite, points, 0).astype(self.result.dtype)))
+
+
+def _evaluate(surrogate: AbstractSurrogate, point: Float[Array, " d"]) -> Float[Array, " k"]:
+    return surrogate.evaluate(point)
+
+
+def _values_and_jacobians(
+    surrogate: AbstractSurrogate, points: Array, _: int
+) -> tuple[Array, Array]:
+    outputs = jax.eval_shape(surrogate.evaluate_batch, points).shape[-1]
+    both = with_jacobian(_evaluate, jax.jacrev if outputs <= points.shape[1] else jax.jacfwd)
+    return in_tiles(jax.vmap(functools.partial(both, surrogate)), points, LARGE_TILE)
+
+
+# Tiled as a whole, a model of several parts holds one copy of the queries, and not several a part.
+_mean = accelerated(
+    _evaluate, lambda surrogate, points, _: surrogate.evaluate_batch(points), _values_and_jacobians
+)
+# A fixed width, for tiles of 512 points: triangular solves want that many columns at any size.
+_variance = tiled(lambda surrogate, point: surrogate.variance(point), lambda _: 1024)
+
+
+@functools.partial(compiled, static_argnums=2)
+def _moments(posterior: Posterior, points: Points, with_variance: bool) -> tuple[Array, ...]:
+    """Nothing can transform this program, so it needs none of the rules for `vmap` and `grad`."""
+    surrogate = posterior.surrogate
+
+    def ask(points: Points) -> tuple[Array, ...]:
+        if not with_variance:
+            return (surrogate.evaluate_batch(points),)
+        mean, variance = in_tiles(surrogate.moments, points, 512)
+        return mean, jnp.maximum(variance, 0)
+
+    return posterior.guarded(ask, points)
+
+
+def _in_shared_programs(posterior: Posterior, points: Any, with_variance: bool) -> list[Any]:
+    """Few points go a tile at a time, and many are padded by up to a sixteenth."""
+    count, surrogate = len(points), posterior.surrogate
+
+    def is_small(tree: Any) -> bool:
+        work = max(count, _TILE) * sum(map(np.size, jax.tree.leaves(tree)))
+        return count <= _MOST_IN_TILES and work < _MOST_UNOPTIMISED
+
+    # While that costs little, one program serves both the mean and the variance.
+    effort = Effort.LEAST
+    if is_small(surrogate):
+        with_variance = posterior.has_variance
+    elif with_variance or not is_small(surrogate.compact()):
+        effort = Effort.FULL
+    size = _TILE if count <= _MOST_IN_TILES else round_up(count, 16)
+    padded = np.empty((max(1, -(-count // size)) * size, points.shape[1]), posterior.result.dtype)
+    padded[:count], padded[count:] = points, 0
+    with compiling(None, effort):
+        tiles = [
+            _moments(posterior, tile, with_variance)
+            for tile in np.split(padded, len(padded) // size)
+        ]
+    return [np.concatenate(jax.device_get(parts))[:count] for parts in zip(*tiles, strict=True)]

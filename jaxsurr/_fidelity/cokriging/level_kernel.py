@@ -1,0 +1,149 @@
+"""How a level may depend on the one below it: a sum of parts, any of which may be negligible.
+
+A scale and a discrepancy are the model of Kennedy and O'Hagan (2000), fitted level by level as by
+Le Gratiet and Garnier (2014). The link is that of Perdikaris et al. (2017).
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from ..._gp.correlations import SHAPES, gaussian, matern, microscale
+from ..._gp.kernels import Kernel, dot_product, squared_distance, squared_offsets
+from ..._gp.warping import warp_inputs
+from ..._numerics.elementary import nonzero
+from . import priors
+from .priors import PARTS, THETAS, by_name
+
+
+class Features(NamedTuple):
+    """What a level knows about some points before it has seen its own samples."""
+
+    points: Float[Array, "m d"]
+    below: Float[Array, "m 1"]
+    """The mean of the level below, centred."""
+    gradients: Float[Array, "m d"]
+    """Of the cheapest level, scaled to a typical length of 1."""
+
+
+class Inherited(NamedTuple):
+    """What the level below says about two sets of points."""
+
+    a: Features
+    b: Features
+    covariance: Float[Array, "m n"]
+
+
+def only(part: str) -> np.ndarray:
+    """A mask over the parts."""
+    return np.array([name == part for name in PARTS])
+
+
+class LevelKernel(NamedTuple):
+    """One set of hyperparameters."""
+
+    variances: Float[Array, " parts"]
+    thetas: Float[Array, " 5"]
+    """Those of `THETAS`. They multiply squared distances."""
+    pivot: Float[Array, ""]
+    """The value of the level below that a varying scale leaves unchanged."""
+    input_theta: Float[Array, " d"]
+    input_variances: Float[Array, " d"]
+    input_warping: Float[Array, " d"]
+    rho: Float[Array, ""]
+    """The posterior mean of the scale, with which the errors of the level below carry over."""
+    microscale_variance: Float[Array, ""] | None
+    """Just above rounding. While tuning it is None, and noise stands in for it."""
+
+    def variance_of(self, part: str) -> Float[Array, "..."]:
+        return self.variances[..., list(PARTS).index(part)]
+
+    def covariance(self, inherited: Inherited) -> Float[Array, "m n"]:
+        """The prior covariance of this level, without its noise."""
+        return self._own().matrix(inherited.a, inherited.b) + self.rho**2 * inherited.covariance
+
+    def _own(self) -> Kernel:
+        theta, variances = by_name(THETAS, self.thetas), by_name(PARTS, self.variances)
+        warped = squared_offsets(lambda f: warp_inputs(f.points, self.input_warping))
+        square = squared_distance(warped, self.input_theta)
+        rise = squared_offsets(lambda f: f.below).map(lambda squares: squares[0])
+
+        # Most parts are one of these functions of the inputs ...
+        linear = dot_product(lambda f: f.points, self.input_variances) * 4
+        smooth = (square * theta["smooth"]).map(gaussian)
+        # ... times one of these. A displacement of the inputs adds a multiple of the gradient.
+        product = dot_product(lambda f: f.below)
+        scaled = dot_product(lambda f: f.below - self.pivot)
+        shifted = dot_product(lambda f: f.gradients)
+        parts = {
+            "scale": product,
+            "linear": linear,
+            "smooth": smooth,
+            "quadratic": linear.map(jnp.square),
+            "linear_scale": scaled * linear,
+            "smooth_scale": scaled * smooth,
+            "link": (square * theta["link_inputs"] + rise * theta["link_below"]).map(gaussian),
+            "square": (product + 1).map(jnp.square) * (linear + 1),
+            "shift": shifted,
+            "stretch": dot_product(lambda f: f.gradients * f.points) * 9,
+            "smooth_shift": shifted * smooth,
+            "rough": square.map(lambda s: matern(theta["rough"] * s, SHAPES["matern32"])),
+            "fine": square.map(lambda s: 1 / (1 + theta["fine"] * s)),
+        }
+        first, *others = (part * variances[name] for name, part in parts.items())
+        if self.microscale_variance is not None:
+            unwarped = squared_offsets(lambda f: f.points)
+            others.append(unwarped.map(lambda s: microscale(s.sum(0))) * self.microscale_variance)
+        return sum(others, first) + 1
+
+
+class Unknowns(NamedTuple):
+    """A level's hyperparameters as the chains move them, each with a standard normal prior."""
+
+    shared: Float[Array, " parts+5"]
+    unusual_parts: Float[Array, ""]
+    pivot: Float[Array, ""]
+    per_input: Float[Array, "d 3"]
+    """Each input's theta, variance and warping."""
+
+    @classmethod
+    def zeros(cls, inputs: int) -> "Unknowns":
+        return cls(*map(jnp.zeros, [len(PARTS) + len(THETAS), (), (), (inputs, 3)]))
+
+    def decode(
+        self,
+        rho: Float[Array, ""],
+        cheapest_theta: Float[Array, " d"],
+        cheapest_warping: Float[Array, " d"],
+    ) -> LevelKernel:
+        """A constant input has a cheapest theta of 0."""
+        logarithms = priors.from_standard([*PARTS.values(), *THETAS.values()], self.shared)
+        variances, thetas = jnp.split(jnp.exp(2 * logarithms), [len(PARTS)])
+        unusual = jnp.exp(2 * priors.UNUSUAL_PARTS * self.unusual_parts)
+        variances *= jnp.where(only("scale") | only("linear"), 1, unusual)
+        variances /= 1 + variances / priors.LARGEST_VARIANCE
+
+        own_theta, own_variances, warping = jnp.unstack(self.per_input, axis=1)
+        varies = cheapest_theta > 0
+        shares = varies / jnp.maximum(varies.sum(), 1)
+        relative = cheapest_theta / nonzero((shares * cheapest_theta).sum())
+        input_theta = shares * relative**priors.INHERITANCE
+        input_theta *= jnp.exp(2 * priors.INPUT_THETA * own_theta)
+
+        # A long length leaves a part nearly constant, so it gets more variance to vary as much.
+        theta = by_name(THETAS, thetas)
+        boosts = jnp.where(only("smooth"), 3 / (theta["smooth"] * input_theta.sum() + 1e-4), 0)
+        boosts += jnp.where(only("link"), 0.25 / theta["link_below"], 0)
+        warping = priors.UPPER_WARPING * shares * jnp.sinh(warping)
+        return LevelKernel(
+            variances=variances * (1 + boosts),
+            thetas=thetas,
+            pivot=priors.PIVOT * self.pivot,
+            input_theta=input_theta,
+            input_variances=shares * jnp.exp(2 * own_variances),
+            input_warping=priors.INHERITANCE * cheapest_warping + warping,
+            rho=rho,
+            microscale_variance=None,
+        )

@@ -1,0 +1,1 @@
+"""Gaussian processes: kernels, noise, likelihood, conditioning. It knows no level or structure."""
