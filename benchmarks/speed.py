@@ -6,11 +6,15 @@ import warnings
 
 import cokriging_speed
 import default_model
+import first_call
 import jax
 import scale
 import structures
 
 TABLES = {
+    "first-look": first_call.first_look,
+    "start-up": first_call.start_up,
+    "sizes": first_call.sizes,
     "predict": default_model.batches,
     "fit": default_model.fits,
     "overheads": default_model.overheads,

@@ -1,6 +1,9 @@
+import gc
 import os
 from importlib.metadata import version
 from pathlib import Path
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # before NumPy loads; each worker has one core
 
 import jax
 import pytest
@@ -11,9 +14,10 @@ QUICK = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_cou
 if version("jaxlib").startswith("0.10."):
     QUICK += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", QUICK)
-os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
 
+# Tracing makes millions of objects that live on, and collections would keep visiting them.
+gc.set_threshold(200_000, 50, 1000)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 settings.register_profile(
@@ -53,9 +57,10 @@ def compilations():
 
 
 @pytest.fixture(autouse=True)
-def free_compiled_code():
-    """Each compiled kernel takes memory mappings, and Linux gives a process about 65,000."""
+def free_compiled_code(compilations):
+    """The tests' own programs take memory maps too, and Linux gives a process about 65,000."""
     yield
     maps = Path("/proc/self/maps")
-    if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
+    if compilations and maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
         jax.clear_caches()
+        gc.collect()

@@ -1,4 +1,4 @@
-"""The models of `data/format-1`. Those files are never rewritten: every release must open them."""
+"""The models of `data/format-*`. Those files are never rewritten: every release must open them."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from support import NINE, cheap, expensive
 
 import jaxsurr as js
 
-FORMAT_1 = Path(__file__).parent / "data" / "format-1"
+FORMAT_1, FORMAT_2 = (Path(__file__).parent / "data" / f"format-{n}" for n in (1, 2))
 STRUCTURES = NINE | {
     "xgboost": js.XGBoostStructure(num_round=3, max_depth=2),
     "gaussian": js.RadialBasisStructure("gaussian"),

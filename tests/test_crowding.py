@@ -34,6 +34,13 @@ def test_noisy_repeats_are_one_sample_at_their_mean(structure, count, inputs):
     assert_close(fit(1)(near), fit(0)(near), 1e-9)
 
 
+def test_a_gentle_slope_of_the_wrong_sign_is_noise():
+    x = np.vstack([points(30), points(30)[0] + [3e-5, 0]])
+    slope = (expensive(x[-1]) - expensive(x[0])) / 3e-5
+    y = np.append(expensive(x[:30]), expensive(x[0]) - 3e-5 * np.sign(slope))
+    assert_close(js.fit(js.KrigingStructure(), x, y)(points(50)), expensive(points(50)), 0.01)
+
+
 def test_a_finite_difference_stencil_is_reproduced():
     x = np.vstack([points(29, 8), points(29, 8)[0] + 1e-5 * np.eye(8), points(1, 8)])
     assert_close(js.fit(CUBIC, x, expensive(x))(x), expensive(x), 1e-6)

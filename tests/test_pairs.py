@@ -29,11 +29,12 @@ def test_pair_fits_and_updates(low, high):
     structure = js.VariableFidelityStructure(None, STRUCTURES[low], STRUCTURES[high])
     model = js.fit(structure, x_high[:11], y_high[:11], low=(x_low[:30], cheap(x_low[:30])))
 
-    @jax.jit
     def update_both(model):
         model = js.update(model, x_low[30], cheap(x_low[30]))
         return js.update(model, x_high[11], y_high[11], fidelity="high")
 
+    if low == high:  # under `jit` each update compiles again
+        update_both = jax.jit(update_both)
     for fitted, count in (model, 11), (update_both(model), 12):
         misses = (fitted(x_high) - y_high)[:count]
         if high in REGRESSIONS:

@@ -10,7 +10,7 @@ import numpy as np
 import optax
 import pandas as pd
 import pytest
-from saved_models import FORMAT_1, QUERIES, STRUCTURES, X, Y
+from saved_models import FORMAT_1, FORMAT_2, QUERIES, STRUCTURES, X, Y
 from support import SmootherStructure, assert_close, expensive, points, run_code
 
 import jaxsurr as js
@@ -38,9 +38,11 @@ def rewrite(path, **changes):
 
 
 @pytest.mark.parametrize("name", STRUCTURES)
-def test_format_1_keeps_opening(name, tmp_path):
-    expected = json.loads((FORMAT_1 / "answers.json").read_text())[name]
-    model = js.load(FORMAT_1 / f"{name}.jaxsurr")
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2], ids=lambda folder: folder.name)
+def test_every_format_keeps_opening(name, folder, tmp_path, traces):
+    expected = json.loads((folder / "answers.json").read_text())[name]
+    model = js.load(folder / f"{name}.jaxsurr")
+    assert "_fit" not in [trace["fun_name"] for trace in traces]
     assert np.array_equal(model.x, X)
     assert_close(model.y, Y, 1e-15)
     assert_close(model(QUERIES), expected["predict"], 1e-9)
@@ -49,6 +51,15 @@ def test_format_1_keeps_opening(name, tmp_path):
 
     js.save(tmp_path / "again", model)
     assert np.array_equal(js.load(tmp_path / "again")(QUERIES), model(QUERIES))
+
+
+@pytest.mark.parametrize("name", ["nested", "kriging", "cokriging"])
+def test_a_format_1_model_can_be_updated(name):
+    model = js.load(FORMAT_1 / f"{name}.jaxsurr")
+    y, fidelity = model(QUERIES[0]) + 1e-3, "high" if model.num_levels > 1 else None
+    assert_close(
+        js.update(model, QUERIES[0], y, fidelity=fidelity, retune=False)(QUERIES[0]), y, 1e-6
+    )
 
 
 def test_a_new_process_predicts_the_same_bits_without_xgboost_and_updates(tmp_path):

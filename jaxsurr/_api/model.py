@@ -175,7 +175,7 @@ def answer(model: AbstractModel, x: Any, deviation: bool) -> Float[Array, "..."]
     """A plain function, since binding an Equinox method takes as long as the compiled call."""
     state, layout = model.state, model.layout
     posterior, x = Posterior(state.surrogate, state.results[-1]), layout.read_queries(x)
-    work = type(state.surrogate), layout, x.shape, deviation
+    work = type(state.structure), layout, x.shape, deviation
     if not is_eager() or is_repeated(work) or jax.device_count() > 1:
         return _answer_exactly(posterior, x, layout, deviation)
     return jax.device_put(_answer(posterior, np.asarray(x), layout, deviation))

@@ -118,16 +118,14 @@ def _in_shared_programs(posterior: Posterior, points: Any, with_variance: bool) 
     """Few points go a tile at a time, and many are padded by up to a sixteenth."""
     count, surrogate = len(points), posterior.surrogate
 
-    def is_small(tree: Any) -> bool:
-        work = max(count, _TILE) * sum(map(np.size, jax.tree.leaves(tree)))
-        return count <= _MOST_IN_TILES and work < _MOST_UNOPTIMISED
+    def work(tree: Any) -> int:
+        return max(count, _TILE) * sum(map(np.size, jax.tree.leaves(tree)))
 
-    # While that costs little, one program serves both the mean and the variance.
-    effort = Effort.LEAST
-    if is_small(surrogate):
+    is_small = count <= _MOST_IN_TILES and work(surrogate.compact()) < _MOST_UNOPTIMISED
+    effort = Effort.LEAST if is_small else Effort.FULL
+    # While that costs little, one program serves both. A variance adds only matrix products.
+    if is_small and work(surrogate) < 30 * _MOST_UNOPTIMISED:
         with_variance = posterior.has_variance
-    elif with_variance or not is_small(surrogate.compact()):
-        effort = Effort.FULL
     size = _TILE if count <= _MOST_IN_TILES else round_up(count, 16)
     padded = np.empty((max(1, -(-count // size)) * size, points.shape[1]), posterior.result.dtype)
     padded[:count], padded[count:] = points, 0

@@ -8,6 +8,7 @@ but for their slope, which is no steeper than those to the samples further off.
 import functools
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -15,6 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from .._numerics.elementary import nonzero
 from .._numerics.kernels import pairwise_offsets, squared_norm
+from .._numerics.local_slope import expected_slope
 from .._numerics.neighbours import indices, kd_tree, on_host
 from .._numerics.repeats import MAX_FOR_ALL_PAIRS, REPEAT_GAP, average_repeats
 from .._numerics.tiles import in_tiles_of_width
@@ -31,6 +33,10 @@ _INHERITED = 0.8
 _FEW = 8.0
 """Slopes to few or distant samples underestimate the gradient. This many, or a spacing of half
 the range, double the allowance."""
+_SURPRISE = 4.0
+"""A gentler slope is not credible if it is this many deviations from the one expected."""
+_LEAST_SURPRISE = 0.15, 0.4
+"""Nor is that held against it below these shares of the steepest fitted value and output."""
 _MOST_NOISE = 0.05
 """Of an output's range. Near samples that differ by more may straddle a real feature."""
 _CROWD = 5
@@ -75,11 +81,15 @@ class _Survey(NamedTuple):
 
 
 def screen(
-    samples: Samples, exactness: Exactness, outputs: Float[Array, "n k"] | None = None
+    samples: Samples,
+    exactness: Exactness,
+    outputs: Float[Array, "n k"] | None = None,
+    rough: bool = False,
 ) -> tuple[Samples, Faults]:
     """Moves each set of near-repeats onto its mean point, which makes them replicates.
 
-    If `samples` holds residuals, `outputs` are the values that they were taken from.
+    If `samples` holds residuals, `outputs` are the values that they were taken from. They
+    are `rough` if the model that was taken away has kinks or steps.
     """
     none, exact = jnp.zeros_like(samples.present), exactness.interpolates
     if exact is False:
@@ -88,9 +98,7 @@ def screen(
     unresolved = exact & _unresolved(frozen)
     if not exactness.smooth:
         return samples, Faults(unresolved, none)
-    first, noisy, wild, _ = _survey(
-        frozen, frozen.y if outputs is None else lax.stop_gradient(outputs)
-    )
+    first, noisy, wild, _ = _survey(frozen, lax.stop_gradient(outputs), rough)
     first = jnp.where(exact, first, jnp.arange(len(first)))
     x = average_repeats(samples.x, samples.weights, first)[0][first]
     # Scattered samples of one input come close by chance, so noise shows all along them.
@@ -99,6 +107,7 @@ def screen(
     return samples.replace(x=x), Faults(unresolved, swinging)
 
 
+@jax.jit
 def _unresolved(samples: Samples) -> Bool[Array, " n"]:
     merged, first, present = samples.merged(), samples.first_repeats(), samples.present
     moves = jnp.abs(samples.x - merged.x[first]) * samples.inverse_ranges[None]
@@ -119,7 +128,9 @@ def _graded_towards(samples: Samples, point: Float[Array, " d"], least: float) -
     return crowd >= jnp.maximum(0.05 * samples.present.sum(), 1 if least else 3)
 
 
-def _survey(samples: Samples, outputs: Float[Array, "n k"]) -> _Survey:
+def _survey(samples: Samples, outputs: Float[Array, "n k"] | None, rough: bool) -> _Survey:
+    expects_slopes = not rough and len(samples.x) <= MAX_FOR_ALL_PAIRS  # or a swing stays small
+    outputs = jnp.zeros_like(samples.y) if outputs is None else outputs
     present, count = samples.present, len(samples.x)
     x, y = samples.unit_x, jnp.stack([samples.y, outputs], -1) / samples.spread[None, :, None]
     spacing = present.sum() ** (-1 / samples.varying_inputs)
@@ -142,6 +153,9 @@ def _survey(samples: Samples, outputs: Float[Array, "n k"]) -> _Survey:
     def search(_: _Survey) -> _Survey:
         width = (count if nearest is None else _NEIGHBOURS) * (8 + y[0].size)
         first, noisy, wild, roughness = in_tiles_of_width(of_rows, everyone[:, None], width)
+        if expects_slopes:
+            lone = judged & (first == everyone) & (roughness[:, 1] == 0)
+            first = jnp.minimum(first, _surprising_repeats(x, y, present, lone, spacing))
         to_nearest, to_all = roughness.sum(0)
         doubted = (roughness[:, 1] == 0) | (to_nearest > _ROUGH * to_all)
         first = jnp.where(doubted, first, everyone)
@@ -167,7 +181,7 @@ def _judge(
     spacing: Float[Array, ""],
 ) -> _Survey:
     """Each of `m` rows against `l` others. `rises` are of the fitted values, then the outputs."""
-    gaps = functools.reduce(jnp.maximum, map(jnp.abs, offsets))
+    gaps = _gaps(offsets)
     distinct = present & (gaps >= REPEAT_GAP)
     # Over the longest offset alone, a slope in a chance direction is about the gradient's length.
     credible = jnp.maximum(_CREDIBLE * rises[..., 0], _INHERITED * rises[..., 1])
@@ -204,11 +218,53 @@ def _judge(
     return _Survey(first, noisy, wild, in_crowd[:, None] * jnp.stack([to_nearest, to_all], 1))
 
 
+def _surprising_repeats(
+    x: Float[Array, "n d"],
+    y: Float[Array, "n k 2"],
+    present: Bool[Array, " n"],
+    judged: Bool[Array, " n"],
+    spacing: Float[Array, ""],
+) -> Int[Array, " n"]:
+    """For each row, an earlier near one whose slope the others contradict, or else itself."""
+    rows = jnp.arange(len(x))
+
+    def partners_of(tile: Array) -> Array:
+        own = tile[:, 0].astype(int)
+        gaps = _gaps(pairwise_offsets(x[own], x))
+        near = present[None] & (gaps >= REPEAT_GAP) & (gaps < _NEAR * spacing)
+        return jnp.where(near, rows[None], own[:, None]).min(1)
+
+    def judge_next(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        pending, first = carry
+        row = jnp.argmax(pending)
+        offsets, rises, partner = x - x[row][None], (y - y[row][None])[..., 0], partners[row]
+        gaps, length = _gaps(list(offsets.T)), nonzero(jnp.linalg.norm(offsets[partner]))
+        far = present & (gaps >= _NEAR * spacing)
+        slope, deviation = expected_slope(
+            offsets, rises, far | (rows == row), offsets[partner] / length
+        )
+        secants = jnp.abs(y - y[row][None]) / nonzero(gaps)[:, None, None]
+        steepest = jnp.where(far[:, None, None], secants, 0).max(0)
+        allowed = (1 + _FEW / jnp.maximum(far.sum(), 0.5)) * _SURPRISE * deviation
+        allowed += (jnp.array([_LEAST_SURPRISE]) * steepest).max(1, initial=_LEAST_SURPRISE[0])
+        is_noise = (jnp.abs(rises[partner] / length - slope) > allowed).any() & (far.sum() >= _FEW)
+        is_noise &= jnp.abs(rises[partner]).max() < _MOST_NOISE
+        return pending & (rows != row), jnp.where(is_noise & (rows == row), partner, first)
+
+    partners = in_tiles_of_width(partners_of, rows[:, None], len(x))
+    pending = judged & (partners < rows)
+    return lax.while_loop(lambda c: c[0].any(), judge_next, (pending, rows + 0 * pending))[1]
+
+
+def _gaps(offsets: list[Float[Array, "*pairs"]]) -> Float[Array, "*pairs"]:
+    return functools.reduce(jnp.maximum, map(jnp.abs, offsets))
+
+
 def _any_close(x: Float[Array, "n d"], present: Bool[Array, " n"], reach: Array) -> Bool[Array, ""]:
     x = jnp.where(present[:, None], x, jnp.finfo(x.dtype).max ** 0.5)
 
     def least_gaps(tile: Array) -> Array:
-        gaps = functools.reduce(jnp.maximum, map(jnp.abs, pairwise_offsets(tile, x)))
+        gaps = _gaps(pairwise_offsets(tile, x))
         return jnp.where(gaps < REPEAT_GAP, 1, gaps).min(1)
 
     return in_tiles_of_width(least_gaps, x, len(x)).min() < reach

@@ -188,4 +188,5 @@ class VariableFidelityStructure(AbstractMultiFidelityStructure[AdditiveSurrogate
     def _residuals(self, samples: Samples, low: AbstractSurrogate) -> tuple[Samples, Faults]:
         """What the correction is fitted to."""
         exactness = self.high_fid_structure.exactness()
-        return screen(residual_samples(samples, low), exactness, samples.y)
+        rough = not self.low_fid_structure.exactness().smooth
+        return screen(residual_samples(samples, low), exactness, samples.y, rough)

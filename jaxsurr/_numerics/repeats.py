@@ -2,6 +2,7 @@
 
 import functools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -17,6 +18,7 @@ REPEAT_GAP = 5e-7
 MAX_FOR_ALL_PAIRS = 6_000
 
 
+@jax.jit  # a fit asks several times, and this traces it once
 def first_repeats(scaled: Float[Array, "n d"], present: Bool[Array, " n"]) -> Int[Array, " n"]:
     """For each sample in the unit box, the first row that it repeats, which may be itself."""
     count = len(scaled)
@@ -47,6 +49,7 @@ def _by_all_pairs(scaled: Float[Array, "n d"], present: Bool[Array, " n"]) -> In
     return in_tiles_of_width(first_near, scaled, count).astype(int)
 
 
+@jax.jit
 def average_repeats(
     values: Float[Array, "n c"], weights: Float[Array, " n"], first: Int[Array, " n"]
 ) -> tuple[Float[Array, "n c"], Float[Array, " n"]]:

@@ -11,6 +11,7 @@ with `x*` the point that would be chosen without it. Both are in the objective's
 compare per unit of cost, and a level that says nothing about the top one has no value.
 """
 
+from statistics import NormalDist
 from typing import NamedTuple
 
 import jax
@@ -19,7 +20,6 @@ import numpy as np
 from jax.scipy.special import log_ndtr, logsumexp, ndtr
 from jax.scipy.stats import norm
 from jaxtyping import Array, Float
-from scipy.special import ndtri
 
 from .._numerics.elementary import epsilon
 
@@ -95,7 +95,7 @@ def log_values(
 
 def _outcomes(outputs: int) -> Float[np.ndarray, "outcomes k"]:
     """Evenly spaced quantiles of the standard normal, shuffled for each output."""
-    quantiles = ndtri((np.arange(_OUTCOMES) + 0.5) / _OUTCOMES)
+    quantiles = np.array([NormalDist().inv_cdf((i + 0.5) / _OUTCOMES) for i in range(_OUTCOMES)])
     columns = np.tile(quantiles[:, None] / quantiles.std(), outputs)
     return np.random.default_rng(0).permuted(columns, axis=0)
 
