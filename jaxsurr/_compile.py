@@ -27,7 +27,7 @@ class Effort(enum.IntEnum):
 
 
 REPEATED = 12
-"""From this call on, the same work is compiled fully. The time that it saves has then paid."""
+"""From this call on, a verb compiles fully for that structure at any size: it is in a loop."""
 
 _MAX_MEMORY_MAPS = 40_000
 """Each compiled kernel takes some, and Linux ends a process that needs more than 65,530."""
@@ -104,7 +104,7 @@ def compiled(
     def run(*arguments: Any) -> Any:
         if not is_eager():
             return jits[Effort.FULL](*arguments)
-        chosen = effort or _effort.get() or Effort.LEAST
+        chosen = (_effort.get() or Effort.LEAST) if effort is None else effort
         if chosen is not Effort.FULL and jax.default_backend() != "cpu":
             chosen = Effort.FULL
         result = jits[chosen](*arguments)

@@ -123,6 +123,15 @@ def test_own_code_is_asked_for(own, tmp_path):
     assert np.array_equal(js.load(path, structure=structure)(QUERIES), model(QUERIES))
 
 
+def test_a_subclass_of_ours_is_your_own_code(tmp_path):
+    class Mine(js.VariableFidelityStructure):
+        pass
+
+    model = js.fit(Mine(), X, Y)
+    js.save(tmp_path / "model", model)
+    assert js.load(tmp_path / "model", structure=Mine()) == model
+
+
 def test_another_activation_is_noticed(tmp_path):
     def structure(activation):
         return js.NeuralStructure(eqx.nn.MLP(2, 1, 4, 1, activation, key=jax.random.key(0)))

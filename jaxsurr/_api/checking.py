@@ -52,9 +52,8 @@ def checked(model: Model) -> Model:
 
 def _raise_cause(model: AbstractModel) -> None:
     # The least code is the first cause, and a failure spreads upwards.
-    code, fidelity = min((Result(int(c)), i) for i, c in enumerate(model.state.results) if c)
-    if code == Result.BELOW:
-        code, fidelity = next((Result(int(c)), i) for i, c in enumerate(model.state.results) if c)
+    failures = [(Result(int(code)), i) for i, code in enumerate(model.state.results) if code]
+    code, fidelity = min(failures, key=lambda each: (each[0] == Result.BELOW, each))
     structure, _, dataset, *_ = model.state.up_to(fidelity)
     level, name = dataset.levels[-1], level_prefix(fidelity, model.num_levels)
 

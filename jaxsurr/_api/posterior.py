@@ -35,10 +35,6 @@ class Posterior(NamedTuple):
     result: Float[Array, ""]
 
     @property
-    def num_levels(self) -> int:
-        return len(surrogates_by_level(self.surrogate))
-
-    @property
     def has_variance(self) -> bool:
         return self.surrogate.has_error_bars and self.surrogate.implements("variance")
 
@@ -62,6 +58,12 @@ class Posterior(NamedTuple):
         mean, variance = _in_shared_programs(self, points, True)
         return mean, variance
 
+    def at_point(self, point: Float[Array, " d"], with_variance: bool = False) -> Any:
+        """The mean, or it and the variance, unguarded: for a descent to differentiate."""
+        if not with_variance:
+            return self.surrogate.evaluate(point)
+        return tuple(rows[0] for rows in self.surrogate.moments(point[None]))
+
     def covariance(self, a: Points, b: Points, fidelity: int) -> Float[Array, "k m l"]:
         """Between the highest level at `a` and that one at `b`."""
         return covariance_with(self.surrogate, a, b, fidelity)
@@ -75,6 +77,8 @@ class Posterior(NamedTuple):
         finite = jnp.isfinite(points).all(1, keepdims=True)
 
         def mark(values: Array) -> Array:
+            if values.shape[-2:-1] != points.shape[:1]:
+                raise ValueError("A surrogate must give its outputs at a point as an array (k,).")
             return nan_unless(jnp.broadcast_to(finite & (self.result == 0), values.shape), values)
 
         return jax.tree.map(mark, ask(jnp.where(finite, points, 0).astype(self.result.dtype)))
@@ -123,9 +127,9 @@ def _in_shared_programs(posterior: Posterior, points: Any, with_variance: bool) 
 
     is_small = count <= _MOST_IN_TILES and work(surrogate.compact()) < _MOST_UNOPTIMISED
     effort = Effort.LEAST if is_small else Effort.FULL
-    # While that costs little, one program serves both. A variance adds only matrix products.
-    if is_small and work(surrogate) < 30 * _MOST_UNOPTIMISED:
-        with_variance = posterior.has_variance
+    # Where they share their work, one program serves both. A variance adds only matrix products.
+    if is_small and surrogate.implements("moments") and work(surrogate) < 30 * _MOST_UNOPTIMISED:
+        with_variance = True
     size = _TILE if count <= _MOST_IN_TILES else round_up(count, 16)
     padded = np.empty((max(1, -(-count // size)) * size, points.shape[1]), posterior.result.dtype)
     padded[:count], padded[count:] = points, 0

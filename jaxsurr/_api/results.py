@@ -25,6 +25,7 @@ class Result(enum.IntEnum):
     SWINGING = 6
     BELOW = 7
     NOT_FINITE = 8
+    UNRECORDED = 9
 
 
 MESSAGES = {
@@ -41,6 +42,7 @@ MESSAGES = {
     "use the linear radial basis.",
     Result.BELOW: "A cheaper level of the model that this one came from failed to fit.",
     Result.NOT_FINITE: "The {level}fit failed. {advice}",
+    Result.UNRECORDED: "The fit failed, and the file that it was loaded from does not say why.",
 }
 
 

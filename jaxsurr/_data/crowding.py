@@ -89,7 +89,7 @@ def screen(
     """Moves each set of near-repeats onto its mean point, which makes them replicates.
 
     If `samples` holds residuals, `outputs` are the values that they were taken from. They
-    are `rough` if the model that was taken away has kinks or steps.
+    are `rough` if the model that was taken away may have kinks or steps.
     """
     none, exact = jnp.zeros_like(samples.present), exactness.interpolates
     if exact is False:
@@ -150,12 +150,13 @@ def _survey(samples: Samples, outputs: Float[Array, "n k"] | None, rough: bool) 
         both = judged[rows, None] & present[others]
         return _judge(offsets, rises, both, rows, others, spacing)
 
-    def search(_: _Survey) -> _Survey:
+    def search(calm: _Survey) -> _Survey:
+        everyone = calm.first  # taken from the carry, or XLA would do the work before the loop
         width = (count if nearest is None else _NEIGHBOURS) * (8 + y[0].size)
         first, noisy, wild, roughness = in_tiles_of_width(of_rows, everyone[:, None], width)
         if expects_slopes:
             lone = judged & (first == everyone) & (roughness[:, 1] == 0)
-            first = jnp.minimum(first, _surprising_repeats(x, y, present, lone, spacing))
+            first = jnp.minimum(first, _surprising_repeats(x, y, present, lone, everyone, spacing))
         to_nearest, to_all = roughness.sum(0)
         doubted = (roughness[:, 1] == 0) | (to_nearest > _ROUGH * to_all)
         first = jnp.where(doubted, first, everyone)
@@ -223,10 +224,10 @@ def _surprising_repeats(
     y: Float[Array, "n k 2"],
     present: Bool[Array, " n"],
     judged: Bool[Array, " n"],
+    rows: Int[Array, " n"],
     spacing: Float[Array, ""],
 ) -> Int[Array, " n"]:
     """For each row, an earlier near one whose slope the others contradict, or else itself."""
-    rows = jnp.arange(len(x))
 
     def partners_of(tile: Array) -> Array:
         own = tile[:, 0].astype(int)

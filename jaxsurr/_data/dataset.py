@@ -17,7 +17,7 @@ from .samples import Samples
 Bounds = tuple[Float[Array, " d"] | None, Float[Array, " d"] | None]
 
 _SMALL_CAPACITIES = (16, 32, 48, 80, 128, 208)
-_MOST_PADDED = 2_048
+_MOST_PADDED = 1_024
 """Beyond this, spare rows could cost a fit more than compiling it does."""
 
 
@@ -29,7 +29,7 @@ def round_up(count: int, steps: int) -> int:
 
 def capacity_for(rows: int) -> int:
     """One of a short ladder of sizes, so that another number of samples seldom compiles."""
-    larger = round_up(rows, 8) if rows <= _MOST_PADDED else rows
+    larger = round_up(rows, 16 if rows > 512 else 8) if rows <= _MOST_PADDED else rows
     return next((capacity for capacity in _SMALL_CAPACITIES if capacity >= rows), larger)
 
 

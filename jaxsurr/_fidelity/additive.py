@@ -55,8 +55,8 @@ class AdditiveSurrogate(AbstractMultiFidelitySurrogate):
         return self.sites is not None
 
     def implements(self, *methods: str) -> bool:
-        """Given error bars, each method needs only the correction's own."""
-        return "influences" not in methods and self.eps.implements(*methods)
+        """Given error bars, the others need only the correction's own."""
+        return not {"influences", "moments"} & set(methods) and self.eps.implements(*methods)
 
     def variance(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
         assert self.sites is not None
@@ -173,9 +173,12 @@ class VariableFidelityStructure(AbstractMultiFidelityStructure[AdditiveSurrogate
     ) -> AdditiveSurrogate:
         low = fit_levels(self.low_fid_structure, previous and previous.low, levels[:-1], key)
         residuals, faults = self._residuals(levels[-1], low)
-        residuals = residuals.replace(y=nan_unless(~faults.swinging.any(), residuals.y))
         key = jax.random.fold_in(key, 1)
         eps = fit_levels(self.high_fid_structure, previous and previous.eps, (residuals,), key)
+        if self.high_fid_structure.exactness().overshoots:
+            first, *others = jax.tree.leaves(eps)
+            first = nan_unless(~faults.swinging.any(), first)
+            eps = jax.tree.unflatten(jax.tree.structure(eps), [first, *others])
         return AdditiveSurrogate(low, eps, levels[-1].x if needs_sites(low, eps) else None)
 
     def leave_one_out(self, fitted: AdditiveSurrogate, levels: Levels) -> HeldOut | None:
@@ -188,5 +191,6 @@ class VariableFidelityStructure(AbstractMultiFidelityStructure[AdditiveSurrogate
     def _residuals(self, samples: Samples, low: AbstractSurrogate) -> tuple[Samples, Faults]:
         """What the correction is fitted to."""
         exactness = self.high_fid_structure.exactness()
+        # Only a smooth interpolant is known to leave residuals with no kinks or steps.
         rough = not self.low_fid_structure.exactness().smooth
         return screen(residual_samples(samples, low), exactness, samples.y, rough)

@@ -96,7 +96,7 @@ class AbstractKernelStructure(AbstractStructure):
         allowed = tolerated_misfit if self.scale is None else allowed_misfit
         return self._interpolate(merged, inverse_lengths).checked(allowed(merged))
 
-    def _searched_lengths(self, merged: Samples) -> Float[Array, " d"]:
+    def _searched_inverse_lengths(self, merged: Samples) -> Float[Array, " d"]:
         """Narrows the kernel step by step, for the least leave-one-out error that is solvable."""
         widest = self.inverse_lengths(merged)
         merged = lax.stop_gradient(merged)
@@ -129,7 +129,7 @@ class AbstractKernelStructure(AbstractStructure):
 
     def refit(self, previous: Any, samples: Samples, key: PRNGKeyArray) -> AbstractSurrogate:
         def expand(member: Expansion | None, merged: Samples) -> Expansion:
-            choose = self._searched_lengths if self.searches else self.inverse_lengths
+            choose = self._searched_inverse_lengths if self.searches else self.inverse_lengths
             expansion = self.expand(
                 merged, choose(merged) if member is None else member.inverse_lengths
             )

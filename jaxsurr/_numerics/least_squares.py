@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from .elementary import epsilon, nonzero
-from .linalg import dot, frozen_svd, inverse_cholesky
+from .linalg import dot, frozen_svd, frozen_triangle, inverse_cholesky
 from .polynomial import RANK_CUT, Polynomial, centred_monomials
 from .scaling import weighted_mean
 
@@ -38,7 +38,8 @@ def least_squares(
     inverse_lengths, count = 2 * inverse_ranges, (weights > 0).sum()
     terms = centred_monomials(x, weights, inverse_lengths, degree)
     # The normal equations would square the condition number, and lose directions below 1e-7.
-    left, strengths, right = frozen_svd(terms.centred)
+    triangle = frozen_triangle(terms.centred)
+    strengths, right = frozen_svd(triangle)
     # The inputs' own rounding, which grows with their offset, spreads them in every direction.
     rounding = (
         16 * epsilon(x) * (1 + jnp.abs(terms.origin * inverse_lengths).max()) * terms.boosts.max()
@@ -46,7 +47,8 @@ def least_squares(
     resolved = strengths > rounding * jnp.maximum(strengths[0], 1)
     inverses = jnp.where(resolved, 1 / nonzero(strengths), 0)[None]
     # This adds 0, but turns the directions with the samples, as the pseudo-inverse does.
-    turn = dot((terms.centred - lax.stop_gradient(terms.centred)).T, left) * inverses
+    frozen = lax.stop_gradient(terms.centred)
+    turn = dot((terms.centred - frozen).T, dot(frozen, right.T * inverses)) * inverses
     directions = (right.T + turn) * inverses
 
     # Made orthonormal under the weights in order, so that the last ones can simply be left out.
@@ -74,7 +76,7 @@ def least_squares(
         jnp.append(1, strengths), amounts, lax.stop_gradient(unexplained), freedom
     )
     # With too few samples to test a direction, only inputs as narrow as rounding are doubted.
-    widths = strengths if degree == 1 else frozen_svd(terms.centred[:, : x.shape[1]])[1]
+    widths = strengths if degree == 1 else frozen_svd(triangle[:, : x.shape[1]])[0]
     is_rounded = ((widths > rounding) & (widths < _ROUNDED)).any()
     kept = resolved[:, None] & (determined | ((freedom < _LEAST_FREEDOM) & ~is_rounded))
     coefficients = dot(terms.to_monomials(directions), dot(inverse_factor.T, solve(kept)))

@@ -128,13 +128,16 @@ def frozen_eigh(matrix: Float[Array, "n n"]) -> tuple[Float[Array, " n"], Float[
     return _unbatched(lambda a: tuple(jnp.linalg.eigh(a)))(lax.stop_gradient(matrix))
 
 
-def frozen_svd(
-    matrix: Float[Array, "n c"],
-) -> tuple[Float[Array, "n r"], Float[Array, " r"], Float[Array, "r c"]]:
-    """The thin singular value decomposition, held constant likewise."""
+def frozen_triangle(matrix: Float[Array, "n c"]) -> Float[Array, "r c"]:
+    """The `R` of its QR decomposition, held constant likewise. It has the same singular values."""
+    return _unbatched(lambda a: jnp.linalg.qr(a, mode="r"))(lax.stop_gradient(matrix))
+
+
+def frozen_svd(matrix: Float[Array, "n c"]) -> tuple[Float[Array, " r"], Float[Array, "r c"]]:
+    """The singular values, and the right singular vectors as rows."""
     # LAPACK may not return on NaN.
     matrix = jnp.nan_to_num(lax.stop_gradient(matrix), posinf=0, neginf=0)
-    return _unbatched(lambda a: tuple(jnp.linalg.svd(a, full_matrices=False)))(matrix)
+    return _unbatched(lambda a: tuple(jnp.linalg.svd(a, full_matrices=False)[1:]))(matrix)
 
 
 def refined_solve(multiply: Operator, nearly_solve: Operator, right: Array) -> Array:

@@ -161,7 +161,7 @@ def _climb(
     losses = -jax.vmap(log_improvement, (0, None, None))(moments, best, spreads)
 
     def loss(unit: Point) -> tuple[Array, Array]:
-        (mean,), (variance,) = known.posterior.surrogate.moments(known.domain.from_unit(unit[None]))
+        mean, variance = known.posterior.at_point(known.domain.from_unit(unit), with_variance=True)
         value = -log_improvement(known.moments(criteria, unit, mean, variance), best, spreads)
         return value, value
 

@@ -110,7 +110,7 @@ def _descend(
     origin = jnp.zeros_like(spreads).at[0].set(values[leader, 0])
 
     def scaled(unit: Point) -> Float[Array, " c"]:
-        return (criteria(posterior.surrogate.evaluate(domain.from_unit(unit))) - origin) / spreads
+        return (criteria(posterior.at_point(domain.from_unit(unit))) - origin) / spreads
 
     merits = jax.vmap(_lagrangian, (0, None, None))(values / spreads[None], 0.0, _PENALTIES[0])
     starts = domain.to_unit(best_of_groups(screened, merits, _STARTS))

@@ -1,7 +1,7 @@
 """Telling runs that fail where they are from a simulation that fails everywhere.
 
 The first kind is charged and avoided. The second, from a typo or an outage, stops the search.
-All is read from the history, so a resumed search comes to the same verdicts.
+All is read from the history, so a checkpoint needs no further record.
 """
 
 import numpy as np

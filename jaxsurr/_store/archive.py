@@ -170,6 +170,8 @@ def _require_readable(manifest: dict[str, Any]) -> None:
     require_at_most(_MAX_LEVELS, len(manifest["capacities"]), "levels")
     layout = _layout_of(manifest)
     require_table(max(manifest["capacities"]), layout.inputs, layout.outputs)
+    if len(manifest["bounds"]) != 2:
+        raise ValueError("it must say whether each of two bounds was given")
 
 
 def _structure_of(manifest: dict[str, Any], given: AbstractStructure | None) -> AbstractStructure:

@@ -125,5 +125,5 @@ def _in_surrogate(name: str, description: dict[str, Any], prefix: str, members: 
 def migrate_array(name: str, array: np.ndarray) -> np.ndarray:
     """There was one flag for all levels, of 1 for success, and no cause."""
     if name.startswith("levels/") and name.split("/", 2)[2] == "result":
-        return np.where(array > 0, Result.SUCCESS, Result.NOT_FINITE).astype(array.dtype)
+        return np.where(array > 0, Result.SUCCESS, Result.UNRECORDED).astype(array.dtype)
     return array

@@ -27,6 +27,7 @@ from .._fidelity.cokriging.structure import (
 )
 from .._fidelity.cokriging.upper import UpperLevel
 from .._fidelity.cokriging.upper_tuning import FeatureScaling, UpperPrior
+from .._fidelity.levels import fit_levels
 from .._gp.correlations import Matern
 from .._gp.warping import OutputWarp
 from .._models.boosted_trees import Forest, Splits, XGBoostStructure
@@ -88,6 +89,8 @@ def _by_path(tree: Any, prefix: str) -> Any:
 
 
 def _levels(structure: AbstractStructure, folders: list[_Folder]) -> Any:
+    if not is_built_in(structure):
+        return _own(structure, folders)
     if isinstance(structure, VariableFidelityStructure):
         low = _levels(structure.low_fid_structure, folders[:-1])
         eps = _surrogate(structure.high_fid_structure, folders[-1])
@@ -100,17 +103,21 @@ def _levels(structure: AbstractStructure, folders: list[_Folder]) -> Any:
 
 
 def _surrogate(structure: AbstractStructure, at: _Folder) -> Any:
-    if is_built_in(structure):
-        return next(name for kind, name in _BY_KIND.items() if isinstance(structure, kind))(
-            structure, at
-        )
-    # Only the user's own `fit` knows what it returns.
-    n, d, k = at.rows, at.inputs, at.outputs
-    samples = Samples(*map(blank, [(n, d), (n, k), (n,), (d,), (d,), (k,)]))
-    fitted = jax.eval_shape(lambda s, data: s.fit(data, jax.random.key(0)), structure, samples)
-    # Its arrays are numbered, since it may hold a surrogate of ours, whose fields are private.
+    if not is_built_in(structure):
+        return _own(structure, [at])
+    kind = next(kind for kind in _BY_KIND if isinstance(structure, kind))
+    return _BY_KIND[kind](structure, at)
+
+
+def _own(structure: AbstractStructure, folders: list[_Folder]) -> Any:
+    """Only the user's `fit` knows what it returns. That may hold a surrogate of ours, whose fields
+    are private, so the arrays are numbered."""
+    d, k = folders[0].inputs, folders[0].outputs
+    shapes = ([(at.rows, d), (at.rows, k), (at.rows,), (d,), (d,), (k,)] for at in folders)
+    levels = tuple(Samples(*map(blank, each)) for each in shapes)
+    fitted = jax.eval_shape(fit_levels, structure, None, levels, jax.random.key(0))
     leaves, shape = jax.tree.flatten(fitted.compact())
-    return jax.tree.unflatten(shape, [f"{at.prefix}own/{i}" for i in range(len(leaves))])
+    return jax.tree.unflatten(shape, [f"{folders[-1].prefix}own/{i}" for i in range(len(leaves))])
 
 
 def blank(shape: tuple[int, ...]) -> Any:

@@ -57,8 +57,8 @@ class CheapestPrior(NamedTuple):
     @property
     def variance(self) -> Float[Array, ""]:
         """The kernel's diagonal, which is the same everywhere."""
-        fine = 0 if self.microscale_variance is None else self.microscale_variance
-        return 2 + self.rough_variance + self.additive_variances.sum() + fine
+        finest = 0 if self.microscale_variance is None else self.microscale_variance
+        return 2 + self.rough_variance + self.additive_variances.sum() + finest
 
 
 def _decode(
