@@ -80,7 +80,7 @@ THOUSAND = """
     import resource
     maps = 0
     for size in np.random.default_rng(0).permutation(1000) + 10:
-        high, low = levels([size, 3 + size // 7], 1 + size % 4)
+        high, low = levels([size, 3 + size // 7], 3)
         js.fit(js.VariableFidelityStructure(), *high, low=low)(np.repeat(low[0][0], 20, 0))
         maps = max(maps, sum(1 for _ in open("/proc/self/maps")))
     print(json.dumps([maps, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000]))
@@ -122,6 +122,6 @@ def sizes():
     row("`fit` and `predict` at 150 sizes from 10 to 200", f"{rounds} of them compile")
     maps, megabytes = measure(THOUSAND)
     row(
-        "The same at 1,000 sizes, of 1 to 4 inputs",
+        "The same at 1,000 sizes, from 10 to 1,009",
         f"At most {maps:,} memory maps and {megabytes:,} MB",
     )

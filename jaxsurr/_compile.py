@@ -46,6 +46,11 @@ def is_eager() -> bool:
     return get_opaque_trace_state() == _TOP_LEVEL
 
 
+def is_hurried() -> bool:
+    """Whether a program would be compiled for the shortest wait, and not the fastest run."""
+    return is_eager() and _effort.get() is not Effort.FULL
+
+
 def is_repeated(work: Hashable) -> bool:
     """Counts a user's call. What a verb does on its own behalf is not counted."""
     if _effort.get() is not None:

@@ -13,6 +13,7 @@ from .._api.checking import check
 from .._api.model import AbstractModel, require_single
 from .._api.posterior import Posterior
 from .._api.querying import Z95
+from .._api.screening import Screening, screen_ahead, screened_samples
 from .._api.state import State, fit_effort, fit_state
 from .._base import AbstractSurrogate
 from .._compile import Effort, compiled, compiling
@@ -104,7 +105,8 @@ def _held_out(state: State) -> tuple[np.ndarray, np.ndarray | None]:
     """The closed form where there is one, and refits for the other rows."""
     work, effort = ("validate", jax.tree.structure(state.structure)), fit_effort(state.dataset)
     with compiling(work, effort):
-        first, closed_form = jax.tree.map(np.array, _closed_form(state))
+        screening = screen_ahead(state.structure, state.dataset)
+        first, closed_form = jax.tree.map(np.array, _closed_form(state, screening))
     present = np.asarray(state.dataset.levels[-1].weights) > 0
     if len(np.unique(first[present])) < 2:
         raise ValueError("Cross-validation needs two or more distinct high-fidelity samples.")
@@ -117,7 +119,9 @@ def _held_out(state: State) -> tuple[np.ndarray, np.ndarray | None]:
         folds = np.full(len(first), -1)
         folds[pending] = groups % _MAX_REFITS
         with compiling(work, max(effort, Effort.SOME)):
-            refitted, refitted_variance = _refitted(state, folds, min(len(folds), _MAX_REFITS))
+            refitted, refitted_variance = _refitted(
+                state, screening, folds, min(len(folds), _MAX_REFITS)
+            )
         residuals = np.where(pending[:, None], refitted, residuals)
         if refitted_variance is not None and variance is not None:
             variance = np.where(pending[:, None], refitted_variance, variance)
@@ -132,15 +136,17 @@ def _has_bands(surrogate: AbstractSurrogate) -> bool:
 
 
 @compiled
-def _closed_form(state: State) -> tuple[Int[Array, " n"], Any]:
-    structure, levels = state.structure, state.levels
+def _closed_form(state: State, screening: Screening | None) -> tuple[Int[Array, " n"], Any]:
+    structure, levels = state.structure, screened_samples(state.structure, state.dataset, screening)
     held_out = structure.leave_one_out(state.surrogate, samples_for(structure, levels))
     return levels[-1].first_repeats(), held_out
 
 
-@functools.partial(compiled, static_argnums=2)
-def _refitted(state: State, folds: Int[Array, " n"], count: int) -> tuple[Array, Array | None]:
-    *cheaper, samples = state.levels
+@functools.partial(compiled, static_argnums=3)
+def _refitted(
+    state: State, screening: Screening | None, folds: Int[Array, " n"], count: int
+) -> tuple[Array, Array | None]:
+    *cheaper, samples = screened_samples(state.structure, state.dataset, screening)
 
     def without(fold: Array) -> tuple[Array, Array | None]:
         left_out = folds == fold

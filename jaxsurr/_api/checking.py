@@ -4,7 +4,6 @@ import jax
 import numpy as np
 
 from .._base import nested_structures
-from .._compile import compiled
 from .._data.arrays import is_traced
 from .._data.checks import (
     FLOAT32_ADVICE,
@@ -17,9 +16,7 @@ from .._data.checks import (
 )
 from .model import AbstractModel, Model, require_concrete
 from .results import MESSAGES, USE_LOGARITHM, Result
-from .state import screened
-
-_screened = compiled(screened)
+from .screening import screen_levels
 
 
 def check(model: AbstractModel) -> None:
@@ -67,7 +64,7 @@ def _raise_cause(model: AbstractModel) -> None:
         require_resolution(model.state.dataset.levels, model.layout)
     rows = ""
     if code in (Result.UNRESOLVED, Result.SWINGING):
-        faults = _screened(model.state.structure, model.state.dataset)[1][fidelity]
+        faults = screen_levels(model.state.structure, model.state.dataset)[fidelity].faults
         rows = list_rows(faults.unresolved if code == Result.UNRESOLVED else faults.swinging)
     advice = [structure.failure_advice()]
     advice += [USE_LOGARITHM] * bool(structure.exactness().interpolates)

@@ -58,11 +58,12 @@ class Posterior(NamedTuple):
         mean, variance = _in_shared_programs(self, points, True)
         return mean, variance
 
-    def at_point(self, point: Float[Array, " d"], with_variance: bool = False) -> Any:
-        """The mean, or it and the variance, unguarded: for a descent to differentiate."""
-        if not with_variance:
-            return self.surrogate.evaluate(point)
-        return tuple(rows[0] for rows in self.surrogate.moments(point[None]))
+    def means_to_descend(self, points: Points) -> Float[Array, "m k"]:
+        """At a few points, without the guards and rules that would take long to trace."""
+        return self.surrogate.means(points)
+
+    def moments_to_descend(self, points: Points) -> tuple[Array, Array]:
+        return self.surrogate.moments(points)
 
     def covariance(self, a: Points, b: Points, fidelity: int) -> Float[Array, "k m l"]:
         """Between the highest level at `a` and that one at `b`."""

@@ -12,11 +12,11 @@ from .._base import AbstractStructure, AbstractSurrogate, nested_structures
 from .._compile import Effort, compiled, compiling
 from .._data.arrays import namespace
 from .._data.checks import blurred_in_float32
-from .._data.crowding import Faults, screen
 from .._data.dataset import Dataset
 from .._fidelity.levels import Levels, fit_levels, structures_by_level, surrogates_by_level
 from .._numerics.scaling import inverse_ranges
 from .results import Result, all_finite, first_failure
+from .screening import Screening, screen_ahead, screen_levels, screened_samples
 
 
 class State(NamedTuple):
@@ -30,7 +30,7 @@ class State(NamedTuple):
     @property
     def levels(self) -> Levels:
         """What the structure is fitted to."""
-        return screened(self.structure, self.dataset)[0]
+        return screened_samples(self.structure, self.dataset)
 
     @property
     def key(self) -> PRNGKeyArray:
@@ -53,13 +53,6 @@ class State(NamedTuple):
     def with_counts(self, counts: tuple[int, ...] | None) -> "State":
         """With None, it is an argument that compiles again only when the storage grows."""
         return self._replace(dataset=self.dataset.replace(known_counts=counts))
-
-
-def screened(structure: AbstractStructure, dataset: Dataset) -> tuple[Levels, tuple[Faults, ...]]:
-    structures = structures_by_level(structure, len(dataset.levels))
-    each = (screen(s, by.exactness()) for s, by in zip(dataset.samples(), structures, strict=True))
-    levels, faults = zip(*each, strict=True)
-    return levels, faults
 
 
 def read_key(key: Any) -> PRNGKeyArray:
@@ -99,7 +92,8 @@ def fit_state(
     """With a `previous` surrogate, its hyperparameters and the dataset's scales are kept."""
     uncounted = dataset.replace(known_counts=None, box=previous and dataset.box)
     with compiling((jax.tree.structure(structure), previous is None), fit_effort(dataset)):
-        return _fit(structure, uncounted, seed, previous).with_counts(dataset.known_counts)
+        state = _fit(structure, uncounted, screen_ahead(structure, uncounted), seed, previous)
+    return state.with_counts(dataset.known_counts)
 
 
 def fit_effort(dataset: Dataset) -> Effort:
@@ -114,19 +108,24 @@ def fit_effort(dataset: Dataset) -> Effort:
 
 @compiled
 def _fit(
-    structure: AbstractStructure, dataset: Dataset, seed: Array, previous: AbstractSurrogate | None
+    structure: AbstractStructure,
+    dataset: Dataset,
+    screening: Screening | None,
+    seed: Array,
+    previous: AbstractSurrogate | None,
 ) -> State:
     for part in nested_structures(structure):
         part.require_extras()
     box = dataset.bounding_box()
     kept = box if dataset.box is None else dataset.box
     dataset = dataset.replace(box=kept)
-    levels, faults = screened(structure, dataset)
+    screening = screening or screen_levels(structure, dataset)
+    levels = screened_samples(structure, dataset, screening)
     surrogate = fit_levels(structure, previous, levels, _key_of(seed))
 
     results: list[Array] = []
-    for level, fault, fitted in zip(
-        dataset.levels, faults, surrogates_by_level(surrogate), strict=True
+    for level, (_, fault), fitted in zip(
+        dataset.levels, screening, surrogates_by_level(surrogate), strict=True
     ):
         failures = {
             Result.OVERFLOW: level.count > level.capacity,

@@ -19,7 +19,9 @@ from .._numerics.kernels import pairwise_offsets, squared_norm
 from .._numerics.local_slope import expected_slope
 from .._numerics.neighbours import indices, kd_tree, on_host
 from .._numerics.repeats import MAX_FOR_ALL_PAIRS, REPEAT_GAP, average_repeats
+from .._numerics.scaling import inverse_ranges
 from .._numerics.tiles import in_tiles_of_width
+from .arrays import Numbers
 from .samples import Samples
 
 _NEAR = 0.02
@@ -105,6 +107,18 @@ def screen(
     pervasive = noisy.sum() >= jnp.maximum(20, 0.04 * samples.present.sum())
     swinging = exact & exactness.overshoots & (wild | noisy & pervasive)
     return samples.replace(x=x), Faults(unresolved, swinging)
+
+
+def needs_screening(
+    x: Float[np.ndarray, "n d"], lower: Numbers, upper: Numbers, exactness: Exactness
+) -> bool:
+    """On the host, for a few samples. If not, `screen` would leave them as they are."""
+    if not exactness.interpolates or len(x) < 2:
+        return False
+    factors = inverse_ranges(lower, upper)
+    gaps = np.abs((x[:, None] - x[None]) * factors).max(2) + np.eye(len(x))
+    spacing = len(x) ** (-1 / max(np.count_nonzero(factors), 1))
+    return gaps.min() < 1.01 * (_CLOSE * spacing if exactness.smooth else 2 * REPEAT_GAP)
 
 
 @jax.jit

@@ -188,8 +188,7 @@ class Dataset:
         )
 
     def samples(self) -> tuple[Samples, ...]:
-        box, spread = self.box, self.spread()
-        assert box is not None
+        box, spread = self.bounding_box() if self.box is None else self.box, self.spread()
 
         def of(level: Level) -> Samples:
             usable = level.usable

@@ -52,6 +52,10 @@ class AbstractKernelStructure(AbstractStructure):
         """Whether the model has no kink at a sample."""
         return True
 
+    @property
+    def interpolates(self) -> Any:
+        return True
+
     def smoothing(self) -> Float[Array, ""] | float:
         return 0.0
 
@@ -67,7 +71,7 @@ class AbstractKernelStructure(AbstractStructure):
         require_positive(self.scale_name, self.scale)
 
     def exactness(self) -> Exactness:
-        return Exactness(self.smoothing() == 0, self.is_smooth, self.is_smooth)
+        return Exactness(self.interpolates, self.is_smooth, self.is_smooth)
 
     def failure_advice(self) -> str:
         flat = f"The kernel may be too flat: narrow it by `{self.scale_name}`, or omit that. "

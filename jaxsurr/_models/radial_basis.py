@@ -112,5 +112,9 @@ class RadialBasisStructure(AbstractKernelStructure):
     def default_inverse_length(self, samples: Samples) -> Float[Array, ""] | float:
         return 0.25 / jnp.sqrt(samples.varying_inputs) if self.is_flat else 1.0
 
+    @property
+    def interpolates(self) -> Any:
+        return (self.regularization == 0).all()
+
     def smoothing(self) -> Float[Array, ""]:
         return per_column("regularization", self.regularization, 1, "model", or_zero=True)[0]

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
@@ -48,5 +49,5 @@ def nan_unless(sound: Bool[ArrayLike, "..."], value: Float[Array, "..."]) -> Flo
     return value * jnp.where(sound, 1, jnp.nan).astype(value.dtype)
 
 
-def epsilon(array: Float[Array, "..."]) -> float:
+def epsilon(array: Float[Array | np.ndarray, "..."]) -> float:
     return float(jnp.finfo(array.dtype).eps)

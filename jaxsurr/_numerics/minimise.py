@@ -13,6 +13,7 @@ from .elementary import nonzero
 from .linalg import dot, frozen_eigh, refined_solve
 
 Point = Float[Array, " d"]
+Points = Float[Array, "m d"]
 
 _FIRST_MOVE = 0.05
 _LONGEST_MOVE = 0.25
@@ -159,41 +160,49 @@ class _CubeState(NamedTuple):
 
 
 def descend_in_cube(
-    function: Callable[[Point], tuple[Array, Any]], start: Point, max_steps: int, tolerance: Any
-) -> tuple[Point, Any]:
-    """A local minimum in the unit cube by projected BFGS, and `function`'s extra result there.
+    function: Callable[[Points], tuple[Float[Array, " m"], Any]],
+    starts: Points,
+    extras: Any,
+    max_steps: int,
+    tolerance: Any,
+) -> tuple[Points, Any]:
+    """Local minima in the unit cube by projected BFGS, and `function`'s extra results there.
 
-    The line search shares the one loop, so under `vmap` no start waits for another's. The result
-    is never worse than `start`, and does not depend on the scale of `function`.
+    `function` treats each row alone, and `extras` stand for its results until it has a finite one.
+    The line search shares the one loop, so no start waits for another's. A result is never worse
+    than its start, and does not depend on the scale of `function`.
     """
-    function = jax.jit(function)  # traced once, for its shapes and for the loop
 
-    def unfinished(state: _CubeState) -> Bool[Array, ""]:
+    def unfinished(state: _CubeState) -> Bool[Array, "..."]:
         return (state.steps == 0) | (_length(state.move) > tolerance) & (state.steps < max_steps)
 
-    def advance(state: _CubeState) -> _CubeState:
-        trial = jnp.clip(state.point + state.move, 0, 1)
-        (value, extra), gradient = jax.value_and_grad(function, has_aux=True)(trial)
+    def advance(state: _CubeState, trial: Point, value: Array, extra: Any, gradient: Point) -> Any:
         gradient = jnp.nan_to_num(gradient, posinf=0, neginf=0)
         free = ~((trial <= 0) & (gradient > 0) | (trial >= 1) & (gradient < 0))
         change = jnp.where(trial == state.point, 0, gradient - state.gradient)
         inverse_hessian = jnp.where(
             state.steps == 0,
-            jnp.eye(start.size) * _FIRST_MOVE / nonzero(_length(free * gradient)),
+            jnp.eye(trial.size) * _FIRST_MOVE / nonzero(_length(free * gradient)),
             _learn_curvature(state.inverse_hessian, trial - state.point, change, otherwise=2),
         )
         move = -(free * dot(inverse_hessian, free * gradient))
         move /= jnp.maximum(1, _length(move) / _LONGEST_MOVE)
         accepted = _CubeState(trial, value, extra, gradient, inverse_hessian, move, state.steps + 1)
         rejected = state._replace(move=state.move / 4, steps=state.steps + 1)
-        return _select(value < state.value, accepted, rejected)
+        return _select(unfinished(state) & (value < state.value), accepted, rejected)
+
+    # The loop is outside the `vmap`, which would otherwise trace `function` several times.
+    def advance_all(states: _CubeState) -> _CubeState:
+        trials = jnp.clip(states.point + states.move, 0, 1)
+        values, pull_back, extras = jax.vjp(function, trials, has_aux=True)
+        return jax.vmap(advance)(states, trials, values, extras, *pull_back(jnp.ones_like(values)))
 
     # The first move has length 0, and only evaluates the start.
-    zero, worst = jnp.zeros_like(start), jnp.array(jnp.inf, start.dtype)
-    extra = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, start)[1])
-    state = _CubeState(start, worst, extra, zero, jnp.diag(zero), zero, jnp.zeros((), int))
-    state = jax.lax.while_loop(unfinished, advance, state)
-    return state.point, state.extra
+    zero, worst = jnp.zeros_like(starts), jnp.full_like(starts[:, 0], jnp.inf)
+    flat, steps = zero[:, None] * zero[..., None], jnp.zeros_like(worst, int)
+    states = _CubeState(starts, worst, extras, zero, flat, zero, steps)
+    states = lax.while_loop(lambda states: unfinished(states).any(), advance_all, states)
+    return states.point, states.extra
 
 
 def best_of_groups(
@@ -208,5 +217,5 @@ def best_of_groups(
     return points[values.reshape(-1, groups).argmin(axis=0) * groups + jnp.arange(groups)]
 
 
-def _length(vector: Point) -> Float[Array, ""]:
-    return jnp.abs(vector).max()
+def _length(vectors: Float[Array, "*batch d"]) -> Float[Array, "*batch"]:
+    return jnp.abs(vectors).max(-1)

@@ -1,6 +1,9 @@
 """From the user's units to a model's."""
 
+from typing import Any
+
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
@@ -17,10 +20,11 @@ def extent(
     return -extremes[0], extremes[1]
 
 
-def inverse_ranges(lower: Float[Array, " d"], upper: Float[Array, " d"]) -> Float[Array, " d"]:
+def inverse_ranges(lower: Any, upper: Any) -> Any:
     """One over each range, or 0 for an input that is constant but for rounding, to ignore it."""
-    varies = upper - lower > 8 * epsilon(upper) * jnp.abs(upper)
-    return jnp.where(varies, 1 / jnp.where(varies, upper - lower, 1), 0)
+    xp = np if isinstance(upper, np.ndarray) else jnp
+    varies = upper - lower > 8 * epsilon(upper) * abs(upper)
+    return xp.where(varies, 1 / xp.where(varies, upper - lower, 1), 0)
 
 
 def count_varying(inverse_ranges: Float[Array, " d"]) -> Float[Array, ""]:

@@ -17,7 +17,7 @@ from .._api.posterior import Posterior
 from .._compile import compiled
 from .._data.dataset import Dataset, doubled_capacity
 from .._numerics.elementary import epsilon, nonzero
-from .._numerics.minimise import Point, best_of_groups, descend_in_cube
+from .._numerics.minimise import Point, Points, best_of_groups, descend_in_cube
 from .acquisition import Moments, log_improvement, log_information_value, log_values
 from .designs import sobol
 from .problem import Criteria, Domain, best_samples, is_feasible, spread
@@ -156,20 +156,20 @@ def _climb(
     criteria: Criteria, known: Knowledge, best: Any, screened: Any, predicted: tuple[Array, Array]
 ) -> tuple[Array, Array, Array, Array]:
     """The criteria's spreads, the peaks of the improvement and their losses, and runners-up."""
-    moments = jax.vmap(functools.partial(known.moments, criteria))(screened, *predicted)
+    believe = jax.vmap(functools.partial(known.moments, criteria))
+    improvement = jax.vmap(log_improvement, (0, None, None))
+    moments = believe(screened, *predicted)
     spreads = spread(moments.mean)
-    losses = -jax.vmap(log_improvement, (0, None, None))(moments, best, spreads)
+    losses = -improvement(moments, best, spreads)
 
-    def loss(unit: Point) -> tuple[Array, Array]:
-        mean, variance = known.posterior.at_point(known.domain.from_unit(unit), with_variance=True)
-        value = -log_improvement(known.moments(criteria, unit, mean, variance), best, spreads)
-        return value, value
+    def loss(unit: Points) -> tuple[Array, Array]:
+        predicted = known.posterior.moments_to_descend(known.domain.from_unit(unit))
+        values = -improvement(believe(unit, *predicted), best, spreads)
+        return values, values
 
-    def climb(start: Point) -> tuple[Point, Array]:
-        return descend_in_cube(loss, start, max_steps=30 + start.size, tolerance=1e-4)
-
-    runners_up = best_of_groups(screened, losses, _CANDIDATES - _STARTS - _NEARBY)
-    return spreads, *jax.vmap(climb)(best_of_groups(screened, losses, _STARTS)), runners_up
+    starts = best_of_groups(screened, losses, _STARTS)
+    peaks = descend_in_cube(loss, starts, jnp.full(_STARTS, jnp.inf), 30 + starts.shape[1], 1e-4)
+    return spreads, *peaks, best_of_groups(screened, losses, _CANDIDATES - _STARTS - _NEARBY)
 
 
 @compiled

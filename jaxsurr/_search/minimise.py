@@ -14,7 +14,7 @@ from .._api.state import fit_effort
 from .._compile import Effort, compiled, compiling, is_eager
 from .._data.dataset import Level
 from .._numerics.elementary import epsilon
-from .._numerics.minimise import Point, best_of_groups, descend_in_cube
+from .._numerics.minimise import Points, best_of_groups, descend_in_cube
 from .designs import generator, sobol
 from .problem import (
     Constraints,
@@ -109,12 +109,13 @@ def _descend(
     leader, spreads = ranking(values)[0], spread(values)
     origin = jnp.zeros_like(spreads).at[0].set(values[leader, 0])
 
-    def scaled(unit: Point) -> Float[Array, " c"]:
-        return (criteria(posterior.at_point(domain.from_unit(unit))) - origin) / spreads
+    def scaled(unit: Points) -> Float[Array, "m c"]:
+        means = posterior.means_to_descend(domain.from_unit(unit))
+        return (jax.vmap(criteria)(means) - origin[None]) / spreads[None]
 
-    merits = jax.vmap(_lagrangian, (0, None, None))(values / spreads[None], 0.0, _PENALTIES[0])
+    merits = _lagrangian(values / spreads[None], 0.0, _PENALTIES[0])
     starts = domain.to_unit(best_of_groups(screened, merits, _STARTS))
-    found = jax.vmap(lambda start: _descend_within(scaled, start, len(spreads)))(starts)
+    found = _descend_within(scaled, starts, len(spreads))
     return jnp.concatenate([domain.clip(domain.from_unit(found)), screened[None, leader]]), spreads
 
 
@@ -129,29 +130,29 @@ def _best(
 
 
 def _descend_within(
-    criteria: Callable[[Point], Float[Array, " c"]], start: Point, count: int
-) -> Point:
+    criteria: Callable[[Points], Float[Array, "m c"]], starts: Points, count: int
+) -> Points:
     """The augmented Lagrangian method (Nocedal and Wright, 2006) for `count` criteria."""
-    tolerance = epsilon(start) ** 0.6
+    max_steps, tolerance = 60 + 10 * starts.shape[1], epsilon(starts) ** 0.6
 
-    def one_round(carry: tuple[Point, Array], penalty: Array) -> tuple[tuple[Point, Array], None]:
-        point, multipliers = carry
+    def one_round(carry: tuple[Points, Array], penalty: Any) -> tuple[tuple[Points, Array], None]:
+        points, multipliers = carry
 
-        def merit(point: Point) -> tuple[Array, Array]:
-            values = criteria(point)
+        def merit(points: Points) -> tuple[Array, Array]:
+            values = criteria(points)
             return _lagrangian(values, multipliers, penalty), _forces(values, multipliers, penalty)
 
-        return descend_in_cube(merit, point, 60 + 10 * start.size, tolerance), None
+        return descend_in_cube(merit, points, multipliers, max_steps, tolerance), None
 
     penalties = jnp.array(_PENALTIES if count > 1 else _PENALTIES[:1])
-    return lax.scan(one_round, (start, jnp.zeros(count - 1)), penalties)[0][0]
+    return lax.scan(one_round, (starts, jnp.zeros((len(starts), count - 1))), penalties)[0][0]
 
 
-def _forces(values: Float[Array, " c"], multipliers: Any, penalty: Any) -> Float[Array, " c-1"]:
+def _forces(values: Float[Array, "m c"], multipliers: Any, penalty: Any) -> Float[Array, "m c-1"]:
     # The method nears a constraint from outside, so it aims just inside.
     margin = 10 * epsilon(values) ** 0.5
-    return jnp.maximum(multipliers + penalty * (values[1:] + margin), 0)
+    return jnp.maximum(multipliers + penalty * (values[:, 1:] + margin), 0)
 
 
-def _lagrangian(values: Float[Array, " c"], multipliers: Any, penalty: Any) -> Float[Array, ""]:
-    return values[0] + jnp.sum(_forces(values, multipliers, penalty) ** 2) / (2 * penalty)
+def _lagrangian(values: Float[Array, "m c"], multipliers: Any, penalty: Any) -> Float[Array, " m"]:
+    return values[:, 0] + (_forces(values, multipliers, penalty) ** 2).sum(1) / (2 * penalty)

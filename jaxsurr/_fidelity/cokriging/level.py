@@ -67,6 +67,9 @@ class AbstractLevel(AbstractSurrogate):
     def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " 1"]:
         return _mean(self, point)
 
+    def means(self, points: Float[Array, "m d"]) -> Float[Array, "m 1"]:
+        return _means(self, points)
+
     @property
     def has_error_bars(self) -> bool:
         return True

@@ -79,7 +79,7 @@ class KrigingStructure(AbstractStructure[KrigingSurrogate | PerOutput]):
 
     def exactness(self) -> Exactness:
         return Exactness(
-            not self.fits_noise and (self.noise is None or jnp.all(self.noise == 0)),
+            not self.fits_noise and (self.noise is None or (self.noise == 0).all()),
             smooth=self.p is None or bool(np.max(self.p) > 1),
         )
 

@@ -1,0 +1,58 @@
+"""From a dataset to the samples that a structure is fitted to.
+
+The search for near-repeats takes as long to compile as a small fit, and most data has none. So for
+small work it is a program of its own, which runs only if the host sees samples close together.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from .._base import AbstractStructure
+from .._compile import compiled, is_hurried
+from .._data.crowding import Faults, needs_screening, screen
+from .._data.dataset import Dataset
+from .._fidelity.levels import Levels, structures_by_level
+
+
+class Screened(NamedTuple):
+    x: Float[Array, "n d"]
+    """A level's inputs, with each set of near-repeats at its mean."""
+    faults: Faults
+
+
+Screening = tuple[Screened, ...]
+
+
+@compiled
+def screen_levels(structure: AbstractStructure, dataset: Dataset) -> Screening:
+    structures = structures_by_level(structure, len(dataset.levels))
+    each = (screen(s, by.exactness()) for s, by in zip(dataset.samples(), structures, strict=True))
+    return tuple(Screened(samples.x, faults) for samples, faults in each)
+
+
+def screen_ahead(structure: AbstractStructure, dataset: Dataset) -> Screening | None:
+    """None if the program that needs it had better do it."""
+    if not is_hurried():
+        return None
+    on_host, rows = jax.device_get((structure, dataset))
+    lower, upper = rows.replace(bounds=(None, None)).domain() if rows.box is None else rows.box
+    for level, by in zip(rows.levels, structures_by_level(on_host, len(rows.levels)), strict=True):
+        if needs_screening(level.x[level.usable], lower, upper, by.exactness()):
+            return screen_levels(structure, dataset)
+    none: list[Any] = [np.zeros(level.capacity, bool) for level in rows.levels]
+    return tuple(Screened(t.x, Faults(no, no)) for t, no in zip(rows.levels, none, strict=True))
+
+
+def screened_samples(
+    structure: AbstractStructure, dataset: Dataset, screening: Screening | None = None
+) -> Levels:
+    return tuple(
+        samples.replace(x=jnp.where(samples.present[:, None], x, samples.x))
+        for samples, (x, _) in zip(
+            dataset.samples(), screening or screen_levels(structure, dataset), strict=True
+        )
+    )
