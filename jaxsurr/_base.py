@@ -30,7 +30,7 @@ class AbstractSurrogate(eqx.Module):
     def evaluate_batch(self, points: Float[Array, "m d"]) -> Float[Array, "m k"]:
         return in_tiles(jax.vmap(self.evaluate), points, LARGE_TILE)
 
-    def means(self, points: Float[Array, "m d"]) -> Float[Array, "m k"]:
+    def evaluate_few(self, points: Float[Array, "m d"]) -> Float[Array, "m k"]:
         """The outputs at a few points, for a surrogate that has a way which is quicker to trace."""
         return jax.vmap(self.evaluate)(points)
 
@@ -88,6 +88,8 @@ class AbstractStructure(eqx.Module, Generic[Fitted]):
     """A kind of model and its settings. Only `fit` is required."""
 
     takes_levels: ClassVar[bool] = False
+    compiles_slowly: ClassVar[bool] = False
+    """Whether a small fit is so many small steps that optimising them fully never pays."""
 
     @abc.abstractmethod
     def fit(self, samples: Samples, key: PRNGKeyArray) -> Fitted:
@@ -103,6 +105,11 @@ class AbstractStructure(eqx.Module, Generic[Fitted]):
         `None`, or NaN for one row, means that there is no closed form and `refit` must be used.
         """
         return None
+
+    @property
+    def tunes(self) -> bool:
+        """Whether `fit` chooses hyperparameters by `y`, which `refit` then keeps."""
+        return False
 
     def exactness(self) -> Exactness:
         """How it follows its samples, from which `fit` decides what crowded ones need."""

@@ -62,11 +62,13 @@ def is_repeated(work: Hashable) -> bool:
 
 
 @contextlib.contextmanager
-def compiling(work: Hashable | None, effort: Effort = Effort.LEAST) -> Iterator[None]:
+def compiling(
+    work: Hashable | None, effort: Effort = Effort.LEAST, most: Effort = Effort.FULL
+) -> Iterator[None]:
     """Programs in this block get that effort, or the enclosing block's, or full for a repeat."""
     if work is not None and is_eager() and is_repeated(work):
         effort = Effort.FULL
-    token = _effort.set(max(effort, _effort.get() or Effort.LEAST))
+    token = _effort.set(min(max(effort, _effort.get() or Effort.LEAST), most))
     try:
         yield
     finally:

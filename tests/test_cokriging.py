@@ -5,6 +5,7 @@ The cases are padded with rows of weight 0 to a few shapes, since each takes sec
 
 import functools
 
+import equinox as eqx
 import jax
 import numpy as np
 import pytest
@@ -104,6 +105,108 @@ def test_a_cheap_level_of_many_magnitudes():
     assert np.median(np.abs(ratios - 1)) < 0.02
 
 
+def test_levels_whose_ratio_spans_magnitudes():
+    def high(x):
+        return np.exp(3 * expensive(x) + 2 * x[..., 1] - x[..., 0])
+
+    model = fit(high, lambda x: np.exp(2.5 * expensive(x)))
+    assert np.median(np.abs(model(QUERIES) / high(QUERIES) - 1)) < 0.05
+
+
+@pytest.mark.parametrize("values", [[4], [1e10], [-6, 20, 9]], ids=str)
+def test_bad_cheap_runs_are_left_out(values):
+    def spoilt(x):
+        return np.concatenate([cheap(x[: -len(values)]), values])
+
+    without = fit(expensive, x_low=X_LOW[: -len(values)])
+    assert_close(fit(expensive, spoilt)(QUERIES), without(QUERIES), 2e-3)
+
+
+def test_a_step_in_the_cheap_level_is_not_taken_for_bad_runs():
+    def stepped(x):
+        return cheap(x) + 2 * (x[..., 0] > 0.7)
+
+    assert_close(ask(js.predict, fit(stepped, stepped).low_fid_surr, X_LOW), stepped(X_LOW), 0.5)
+
+
+def test_detail_too_fine_to_resolve_carries_over():
+    def rough(x):
+        return expensive(x) + 0.1 * np.sin(977 * x[..., 0] + 541 * x[..., 1] ** 2)
+
+    model = fit(lambda x: 2 * rough(x), rough, X_LOW[:14])
+    assert (ask(js.predict, model, X_LOW) - 2 * rough(X_LOW)).std() < 0.03
+    assert coverage(model, lambda x: 2 * rough(x)) > 0.85
+
+
+def test_a_truth_simpler_than_the_cheap_level():
+    def high(x):
+        return x[..., 0] + 2 * x[..., 1] + 0.1 * x[..., 0] * x[..., 1]
+
+    def low(x):
+        return 0.8 * high(x) + 0.25 * np.sin(5 * x[..., 0] + 3 * x[..., 1])
+
+    designs = [points(6, seed=seed) for seed in range(3)]
+    alone = [error(js.fit(js.KrigingStructure(), x, high(x)), high) for x in designs]
+    assert np.median(np.divide([error(fit(high, low, x), high) for x in designs], alone)) < 1.1
+
+
+def bowl(x):
+    return 4 * (x[..., 0] - 0.5) ** 2 + 4 * (x[..., 1] - 0.45) ** 2
+
+
+STEPS = np.linspace(0, 1, 7)
+GRID = np.stack(np.meshgrid(STEPS, STEPS), -1).reshape(-1, 2)
+
+
+@pytest.mark.parametrize(
+    ("x_high", "discrepancy"),
+    [
+        pytest.param(GRID[[0, 6, 42, 48]], lambda x: 0.2 * x[..., 0], id="factorial"),
+        pytest.param(GRID[21:28], lambda x: 0.3 * x[..., 1], id="line"),
+        pytest.param(GRID[::8], lambda x: 0.3 * (x[..., 1] - x[..., 0]), id="diagonal"),
+        pytest.param(
+            GRID[(GRID == 0.5).any(1)],
+            lambda x: 0.5 * (x[..., 0] - 0.5) * (x[..., 1] - 0.5),
+            id="one factor at a time",
+        ),
+    ],
+)
+def test_bands_cover_what_the_design_cannot_see(x_high, discrepancy):
+    model = fit(bowl, lambda x: 0.85 * bowl(x) + discrepancy(x), x_high, GRID)
+    assert coverage(model, bowl) > 0.8
+    assert error(model, bowl) < 0.6
+
+
+def test_runs_that_close_in_on_a_corner():
+    crowd = 1 - 10.0 ** -np.arange(1, 13)[:, None] * np.array([[1, 0.7]])
+    x_high = np.vstack([X_HIGH[:8], crowd])
+    model = fit(expensive, x_high=x_high, x_low=np.vstack([X_LOW[:40], crowd]))
+    assert_close(ask(js.predict, model, x_high), expensive(x_high), 1e-5)
+
+
+def test_many_expensive_runs_beat_kriging_whatever_the_key():
+    def high(x):
+        return wavy(x) + 0.3 * np.sin(14 * x[..., 1] ** 2)
+
+    x, low = points(70), (X_LOW[:48], np.sin(9 * X_LOW[:48, 0]) + X_LOW[:48, 1])
+    errors = [
+        error(js.fit(js.CoKrigingStructure(), x, high(x), low=low, key=key), high)
+        for key in jax.random.split(jax.random.key(0))
+    ]
+    assert max(errors) < error(js.fit(js.KrigingStructure(), x, high(x)), high)
+
+
+def test_validation_of_a_nested_design_estimates_the_error_at_new_points():
+    def high(x):
+        return 2 * bumpy(x) + x[..., 0]
+
+    ratios = []
+    for x in (points(25, seed=seed) for seed in range(5)):
+        model = fit(high, bumpy, x[:14], x)
+        ratios.append(error(model, high) * high(QUERIES).std() / js.cross_validate(model).rmse)
+    assert 0.6 < np.median(ratios) < 1.6
+
+
 @pytest.mark.parametrize("count", [1, 2, 3])
 def test_few_samples_give_wide_bands(count):
     model = fit(expensive, x_high=X_HIGH[:count])
@@ -138,8 +241,10 @@ def test_joint_covariance_of_the_levels():
 
 
 def test_leave_one_out_equals_refits():
-    model = uncertain()
-    state = model.state
+    """For one member, since among several a row also loses its say in their weights."""
+    state = uncertain().state
+    alone = np.eye(32)[None, state.surrogate.members.prior.weights.argmax()]
+    state = eqx.tree_at(lambda s: s.surrogate.members.prior.weights, state, alone)
     closed_form = jax.jit(lambda s: s.structure.leave_one_out(s.surrogate, s.levels))
     residuals, variances = closed_form(state)
 

@@ -120,30 +120,16 @@ def test_derivatives_with_respect_to_the_query(name):
 
 @every_structure
 def test_derivatives_with_respect_to_the_data(name):
-    structure, model = STRUCTURES[name], fitted(name)
+    structure = STRUCTURES[name]
 
     def total(x, y):
         return js.fit(structure, x, y)(QUERIES).sum()
 
-    @jax.jit
-    def total_with_fixed_hyperparameters(x, y):
-        state, levels = model.state, model.state.levels
-        rows = [slice(HIGH, None), slice(HIGH)]
-        moved = tuple(
-            level.replace(
-                x=level.x.at[: len(x[r])].set(x[r]), y=level.y.at[: len(y[r]), 0].set(y[r])
-            )
-            for level, r in zip(levels, rows, strict=True)
-        )
-        surrogate = state.structure.refit(state.surrogate, moved, state.key)
-        return surrogate.evaluate_batch(jnp.asarray(QUERIES)).sum()
-
     with jax.debug_nans():
         by_x, by_y = jax.jit(jax.grad(total, (0, 1)))(X, Y)
-    plain = total_with_fixed_hyperparameters if name == "cokriging" else total
     along_x, along_y = direction(X), direction(Y)
-    expected_x = central_difference(lambda x: plain(x, Y), X, along_x)
-    expected_y = central_difference(lambda y: plain(X, y), Y, along_y)
+    expected_x = central_difference(lambda x: total(x, Y), X, along_x)
+    expected_y = central_difference(lambda y: total(X, y), Y, along_y)
     assert (by_x * along_x).sum() == pytest.approx(expected_x, rel=1e-4, abs=1e-6)
     assert by_y @ along_y == pytest.approx(expected_y, rel=1e-4, abs=1e-6)
 

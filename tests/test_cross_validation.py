@@ -33,10 +33,53 @@ def test_default_model_against_scipy():
     assert result.rmse_high_only == pytest.approx(np.sqrt(np.mean(held_out(Y) ** 2)))
     assert result.coverage is None
     assert repr(result).split() == [
-        *"Cross-validation on 12 rows rmse rmse_high_only y".split(),  # noqa: SIM905
+        *"Cross-validation on 12 rows rmse rmse_high_only cheap_data y".split(),  # noqa: SIM905
         f"{result.rmse:.4g}",
         f"{result.rmse_high_only:.4g}",
+        *result.cheap_data.split(),
     ]
+
+
+def test_a_row_takes_its_cheap_twin_with_it():
+    linear, cubic = js.RadialBasisStructure("linear", 1), js.RadialBasisStructure("cubic", 1)
+    x_low = np.vstack([X, X_LOW[:48]])
+    model = js.fit(
+        js.VariableFidelityStructure(None, linear, cubic), X, Y, low=(x_low, cheap(x_low))
+    )
+
+    def without(row):
+        x, z = np.delete(X, row, 0), np.delete(x_low, row, 0)
+        low = RBFInterpolator(z, cheap(z), kernel="linear")
+        return (low(X) + RBFInterpolator(x, expensive(x) - low(x), kernel="cubic")(X))[row]
+
+    assert_close(js.cross_validate(model).predicted, [without(row) for row in range(12)], 1e-10)
+
+
+def test_a_row_has_no_say_in_tuned_hyperparameters():
+    def fit(kept):
+        return js.fit(js.KrigingStructure(), X, Y, weights=1.0 * kept)
+
+    result = js.cross_validate(fit(np.ones(12)))
+    assert_close(result.residuals, by_hand(fit, np.arange(12)), 1e-9)
+    assert result.std[0] == pytest.approx(float(js.predict_std(fit(np.arange(12) > 0), X[0])))
+    assert result.cheap_data is None
+
+
+def ripple(x):
+    return np.sin(7 * x[..., 0]) * np.cos(5 * x[..., 1])
+
+
+@pytest.mark.parametrize(
+    ("high", "low", "verdict"),
+    [
+        (ripple, ripple, "helps"),
+        (expensive, lambda x: 5 * ripple(x), "hurts"),
+        (ripple, lambda x: 1e-3 * cheap(x[..., ::-1] * 9), "too close to call"),
+    ],
+)
+def test_the_verdict_on_the_cheap_data(high, low, verdict):
+    model = js.fit(js.VariableFidelityStructure(), X, high(X), low=(X_LOW, low(X_LOW)))
+    assert js.cross_validate(model).cheap_data == verdict
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Kriging, alone and at both levels, against dense NumPy derivations."""
 
 import functools
+import itertools
 
 import jax
 import numpy as np
@@ -137,6 +138,19 @@ def test_few_high_fidelity_samples_give_wide_bands(count):
     )
     miss = np.abs(model(queries) - expensive(queries))
     assert np.mean(miss <= 1.96 * js.predict_std(model, queries)) > 0.8
+
+
+def test_bands_allow_for_a_theta_tuned_to_few_samples():
+    def truth(x, rate):
+        return np.sin(rate * x[:, 0]) * np.cos(3 * x[:, 1]) + np.exp(rate * x[:, 1] / 2 - 2)
+
+    queries, inside = points(100), []
+    for count, rate in itertools.product(range(5, 16), (3, 6, 9)):
+        x = points(count, seed=rate)
+        model = js.fit(js.KrigingStructure(), x, truth(x, rate))
+        miss = np.abs(model(queries) - truth(queries, rate))
+        inside.append(miss <= 1.96 * js.predict_std(model, queries))
+    assert 0.85 < np.mean(inside) < 0.99
 
 
 def test_a_crowd_on_a_kink_is_fitted():

@@ -10,7 +10,7 @@ import numpy as np
 import optax
 import pandas as pd
 import pytest
-from saved_models import FORMAT_1, FORMAT_2, QUERIES, STRUCTURES, X, Y
+from saved_models import FORMAT_1, FORMAT_2, FORMAT_3, QUERIES, STRUCTURES, HalvingStructure, X, Y
 from support import SmootherStructure, assert_close, expensive, points, run_code
 
 import jaxsurr as js
@@ -37,8 +37,12 @@ def rewrite(path, **changes):
             archive.writestr(name, content)
 
 
-@pytest.mark.parametrize("name", STRUCTURES)
-@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2], ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [(folder, name) for folder in (FORMAT_1, FORMAT_2) for name in STRUCTURES]
+    + [(FORMAT_3, name) for name in STRUCTURES if "kriging" in name],
+    ids=lambda value: getattr(value, "name", value),
+)
 def test_every_format_keeps_opening(name, folder, tmp_path, traces):
     expected = json.loads((folder / "answers.json").read_text())[name]
     model = js.load(folder / f"{name}.jaxsurr")
@@ -51,6 +55,13 @@ def test_every_format_keeps_opening(name, folder, tmp_path, traces):
 
     js.save(tmp_path / "again", model)
     assert np.array_equal(js.load(tmp_path / "again")(QUERIES), model(QUERIES))
+
+
+def test_an_old_file_of_an_own_structure_that_holds_kriging(tmp_path):
+    model = js.load(FORMAT_1 / "own_kriging.jaxsurr", structure=HalvingStructure())
+    assert_close(model(X), Y, 1e-6)
+    js.save(tmp_path / "again", model)
+    assert js.load(tmp_path / "again", structure=HalvingStructure()) == model
 
 
 @pytest.mark.parametrize("name", ["nested", "kriging", "cokriging"])
@@ -209,7 +220,7 @@ def npy_header(shape, descr):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 3}, "newer format version 3.*Upgrade"),
+        ({"version": 4}, "newer format version 4.*Upgrade"),
         ({"format": "other"}, "not a jaxsurr model"),
         ({"capacities": [10, 10**12]}, "Too many samples"),
         ({"stack": [10**9]}, "in a stack of"),

@@ -60,7 +60,7 @@ class Posterior(NamedTuple):
 
     def means_to_descend(self, points: Points) -> Float[Array, "m k"]:
         """At a few points, without the guards and rules that would take long to trace."""
-        return self.surrogate.means(points)
+        return self.surrogate.evaluate_few(points)
 
     def moments_to_descend(self, points: Points) -> tuple[Array, Array]:
         return self.surrogate.moments(points)

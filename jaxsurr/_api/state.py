@@ -91,7 +91,9 @@ def fit_state(
 ) -> State:
     """With a `previous` surrogate, its hyperparameters and the dataset's scales are kept."""
     uncounted = dataset.replace(known_counts=None, box=previous and dataset.box)
-    with compiling((jax.tree.structure(structure), previous is None), fit_effort(dataset)):
+    work, effort = (jax.tree.structure(structure), previous is None), fit_effort(dataset)
+    most = max(effort, Effort.SOME) if structure.compiles_slowly else Effort.FULL
+    with compiling(work, effort, most):
         state = _fit(structure, uncounted, screen_ahead(structure, uncounted), seed, previous)
     return state.with_counts(dataset.known_counts)
 

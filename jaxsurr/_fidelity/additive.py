@@ -161,6 +161,10 @@ class VariableFidelityStructure(AbstractMultiFidelityStructure[AdditiveSurrogate
     def alone(self) -> AbstractStructure:
         return self.high_fid_structure
 
+    @property
+    def tunes(self) -> bool:
+        return self.high_fid_structure.tunes
+
     def exactness(self) -> Exactness:
         """Slopes are judged later, on the residuals: those are what could make it swing."""
         return Exactness(self.high_fid_structure.exactness().interpolates)

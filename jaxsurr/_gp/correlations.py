@@ -30,6 +30,11 @@ def microscale(square: Values) -> Values:
     return 1 / (1 + 1e4 * square) ** 2
 
 
+def coincidence(square: Values) -> Values:
+    """1 for the same point, however its inputs were rounded, and 0 from a thousandth of the box."""
+    return 1 / (1 + (1e7 * square) ** 2) ** 2
+
+
 @jax.custom_jvp
 def matern(square: Values, shape: Any) -> Values:
     """`(1 + a r + b r^2) exp(-a r - c r^2)`, with the constants `(a, b, c)` one of `SHAPES`."""

@@ -73,3 +73,18 @@ class OutputWarp(NamedTuple):
             return y, jnp.cosh(origin + 2 * half) * rate / self.sharpness
 
         return _continued(curved, warped, *self.curved_forward(self.limits)[0])
+
+
+class ScaledWarp(NamedTuple):
+    """An `OutputWarp`, whose values are then scaled."""
+
+    warp: OutputWarp
+    scale: Float[Array, ""]
+
+    def forward(self, y: Values) -> tuple[Values, Values]:
+        warped, slopes = self.warp.forward(y)
+        return warped / self.scale, slopes / self.scale
+
+    def backward(self, scaled: Values) -> tuple[Values, Values]:
+        y, slopes = self.warp.backward(self.scale * scaled)
+        return y, slopes * self.scale

@@ -64,7 +64,7 @@ class AbstractKernelStructure(AbstractStructure):
         return getattr(self, self.scale_name)
 
     @property
-    def searches(self) -> bool:
+    def tunes(self) -> bool:
         return self.is_flat and self.scale is None
 
     def validate(self) -> None:
@@ -133,14 +133,14 @@ class AbstractKernelStructure(AbstractStructure):
 
     def refit(self, previous: Any, samples: Samples, key: PRNGKeyArray) -> AbstractSurrogate:
         def expand(member: Expansion | None, merged: Samples) -> Expansion:
-            choose = self._searched_inverse_lengths if self.searches else self.inverse_lengths
+            choose = self._searched_inverse_lengths if self.tunes else self.inverse_lengths
             expansion = self.expand(
                 merged, choose(merged) if member is None else member.inverse_lengths
             )
             return dataclasses.replace(expansion, scale_name=self.scale_name)
 
         merged = samples.merged()
-        if self.searches:
+        if self.tunes:
             return PerOutput(
                 map_outputs(lambda m, i: expand(m, merged.output(i)), previous, merged)
             )
@@ -151,7 +151,7 @@ class AbstractKernelStructure(AbstractStructure):
             held_out = self._interpolate(samples.merged(), member.inverse_lengths).held_out()
             return held_out_rows(samples, *held_out)[0]
 
-        if self.searches:
+        if self.tunes:
             each = map_outputs(lambda m, i: residuals(m, samples.output(i)), fitted, samples)
             return each[:, :, 0].T, None
         return residuals(fitted, samples), None

@@ -18,6 +18,7 @@ Points = Float[Array, "m d"]
 _FIRST_MOVE = 0.05
 _LONGEST_MOVE = 0.25
 _MAX_STEPS = 150
+_ROUGH_STEPS = 60
 _MAX_STALLS = 6
 _LONGEST_STEP = 1.5
 _ROUNDING_NOISE = 1e-3
@@ -50,6 +51,7 @@ def descend(
     start: Float[Array, " p"],
     inverse_hessian: Float[Array, "p p"],
     tolerance: Float[ArrayLike, ""],
+    max_steps: Int[ArrayLike, ""],
 ) -> Descent:
     """BFGS, until it expects to gain less than `tolerance` or rounding hides the gain.
 
@@ -60,7 +62,7 @@ def descend(
     def unfinished(carry: tuple[Descent, Array, Array, Array]) -> Array:
         state, _, steps, stalls = carry
         gain = dot(state.gradient, dot(state.inverse_hessian, state.gradient))
-        return (steps == 0) | ((gain > tolerance) & (steps < _MAX_STEPS) & (stalls < _MAX_STALLS))
+        return (steps == 0) | ((gain > tolerance) & (steps < max_steps) & (stalls < _MAX_STALLS))
 
     def advance(carry: tuple[Descent, Array, Array, Array]) -> tuple[Descent, Array, Array, Array]:
         state, stride, steps, stalls = carry
@@ -110,8 +112,8 @@ def best_descent(
         index = jnp.where(polishing, best_index, index)
         start = (latest.point, latest.inverse_hessian) if warm_start else (starts[index], fresh)
         start, inverse_hessian = _select(polishing, (best.point, best.inverse_hessian), start)
-        allowed = jnp.where(polishing, tolerance, _ROUGH_TOLERANCE)
-        end = descend(lambda point: objective(point, index), start, inverse_hessian, allowed)
+        allowed = _select(polishing, (tolerance, _MAX_STEPS), (_ROUGH_TOLERANCE, _ROUGH_STEPS))
+        end = descend(lambda point: objective(point, index), start, inverse_hessian, *allowed)
         better = polishing | (end.value < best.value)
         return (end, *_select(better, (end, index), (best, best_index))), None
 
@@ -126,27 +128,26 @@ def _select(condition: Array, chosen: Any, otherwise: Any) -> Any:
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def follow_minimum(
-    objective: Callable[[Array, Any], Array], minimiser: Float[Array, " p"], data: Any
-) -> Float[Array, " p"]:
-    """Returns `minimiser`, with the derivative that keeps it a minimum as `data` changes."""
-    return minimiser
+    objective: Callable[[Array, Any], tuple[Array, Array]], end: tuple[Array, Array], data: Any
+) -> tuple[Float[Array, " p"], Float[Array, ""]]:
+    """Returns `end`, a minimiser and the objective's extra result there, with the derivatives that
+    keep it a minimum as `data` changes."""
+    return end
 
 
 @follow_minimum.defjvp
-def _follow_minimum_jvp(
-    objective: Callable, primals: tuple, tangents: tuple
-) -> tuple[Array, Array]:
-    minimiser, data = follow_minimum(objective, *primals), primals[1]
-    gradient = jax.grad(objective)
-    hessian = jax.jacfwd(gradient)(minimiser, data)
-    _, push = jax.jvp(functools.partial(gradient, minimiser), (data,), (tangents[1],))
+def _follow_minimum_jvp(objective: Callable, primals: tuple, tangents: tuple) -> tuple[Any, Any]:
+    (minimiser, extra), data = follow_minimum(objective, *primals), primals[1]
+    gradient = jax.jit(jax.grad(objective, has_aux=True))
+    hessian, extra_gradient = jax.jacfwd(gradient)(minimiser, data)
+    _, (push, rise) = jax.jvp(functools.partial(gradient, minimiser), (data,), (tangents[1],))
 
     # Rounding can leave the Hessian of a very flat objective singular or indefinite.
     curvatures, axes = frozen_eigh(hessian)
     inverses = jnp.where(curvatures > 1e-6, 1 / jnp.maximum(curvatures, 1e-6), 0)
     inverse = dot(axes * inverses[None], axes.T)
     shift = refined_solve(functools.partial(dot, hessian), functools.partial(dot, inverse), -push)
-    return minimiser, shift
+    return (minimiser, extra), (shift, rise + dot(extra_gradient, shift))
 
 
 class _CubeState(NamedTuple):

@@ -22,11 +22,11 @@ from .._data.arrays import working_dtype
 from .._data.checks import FLOAT32_ADVICE
 from .._data.layout import Layout
 from .._limits import require_at_most, require_table
-from . import format1
+from . import format1, format2
 from .names import blank, state_names
 from .structures import MissingCode, as_fitted, describe, rebuild
 
-FORMAT, VERSION = "jaxsurr", 2
+FORMAT, VERSION = "jaxsurr", 3
 _MANIFEST = "manifest.json"
 _MAX_MANIFEST_BYTES = 2**24
 _MAX_LEVELS = 64
@@ -134,13 +134,17 @@ def _read_state(
     if sum(member.file_size for member in archive.infolist()) > size:
         raise ValueError(f"its members claim more than its {size:,} bytes")
 
-    def read(name: str) -> jax.Array:
+    def read(name: str) -> np.ndarray:
         if manifest["version"] > 1:
-            return jax.device_put(_read_array(archive, name, stack))
+            return _read_array(archive, name, stack)
         array = _read_array(archive, format1.old_name(name, manifest, members), stack)
-        return jax.device_put(format1.migrate_array(name, array))
+        return format1.migrate_array(name, array)
 
-    state: State = jax.tree.map(read, names)
+    wanted, is_old = set(jax.tree.leaves(names)), manifest["version"] < 3
+    arrays = {
+        name: format2.upgraded(name, read, wanted) if is_old else read(name) for name in wanted
+    }
+    state: State = jax.device_put(jax.tree.map(arrays.get, names))
     widths, counts = [(layout.inputs,), (layout.outputs,), ()], manifest["counts"]
     for fidelity, level in enumerate(state.dataset.levels):
         shapes = [(*stack, manifest["capacities"][fidelity], *width) for width in widths]

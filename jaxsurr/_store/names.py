@@ -5,6 +5,7 @@ and how to put it together again, so fields can be renamed freely and loading tr
 """
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -17,8 +18,9 @@ from .._data.dataset import Dataset, Level
 from .._data.samples import Samples
 from .._fidelity.additive import AdditiveSurrogate, VariableFidelityStructure, needs_sites
 from .._fidelity.cokriging.cheapest import CheapestLevel
-from .._fidelity.cokriging.cheapest_tuning import CheapestPrior
+from .._fidelity.cokriging.cheapest_kernel import CheapestPrior
 from .._fidelity.cokriging.level_kernel import LevelKernel
+from .._fidelity.cokriging.member import FeatureScaling, Member
 from .._fidelity.cokriging.observations import Observations, Units
 from .._fidelity.cokriging.structure import (
     CoKrigingStructure,
@@ -26,10 +28,10 @@ from .._fidelity.cokriging.structure import (
     WarpedKrigingStructure,
 )
 from .._fidelity.cokriging.upper import UpperLevel
-from .._fidelity.cokriging.upper_tuning import FeatureScaling, UpperPrior
+from .._fidelity.cokriging.upper_tuning import UpperPrior
 from .._fidelity.levels import fit_levels
 from .._gp.correlations import Matern
-from .._gp.warping import OutputWarp
+from .._gp.warping import OutputWarp, ScaledWarp
 from .._models.boosted_trees import Forest, Splits, XGBoostStructure
 from .._models.expansion import Expansion
 from .._models.inverse_distance import InverseDistanceStructure, InverseDistanceSurrogate
@@ -116,8 +118,19 @@ def _own(structure: AbstractStructure, folders: list[_Folder]) -> Any:
     shapes = ([(at.rows, d), (at.rows, k), (at.rows,), (d,), (d,), (k,)] for at in folders)
     levels = tuple(Samples(*map(blank, each)) for each in shapes)
     fitted = jax.eval_shape(fit_levels, structure, None, levels, jax.random.key(0))
-    leaves, shape = jax.tree.flatten(fitted.compact())
-    return jax.tree.unflatten(shape, [f"{folders[-1].prefix}own/{i}" for i in range(len(leaves))])
+    numbers, prefix = itertools.count(), f"{folders[-1].prefix}own/"
+
+    def is_kriging(node: Any) -> bool:
+        return isinstance(node, KrigingSurrogate)
+
+    def name(node: Any) -> Any:
+        if not is_kriging(node):
+            return f"{prefix}{next(numbers)}"
+        # Older files have no inflation, so it takes no number.
+        named = jax.tree.map(name, dataclasses.replace(node, inflation=None))
+        return dataclasses.replace(named, inflation=f"{named.nugget}/inflation")
+
+    return jax.tree.map(name, fitted.compact(), is_leaf=is_kriging)
 
 
 def blank(shape: tuple[int, ...]) -> Any:
@@ -137,13 +150,13 @@ def _expansion(kernel: Any, degree: int, at: _Folder, **options: Any) -> Expansi
 def _kernel_model(structure: AbstractKernelStructure, at: _Folder) -> Any:
     kernel, name = structure.kernel(at.inputs), structure.scale_name
     expansion = _expansion(kernel, structure.degree, at, scale_name=name)
-    return PerOutput(expansion) if structure.searches else expansion
+    return PerOutput(expansion) if structure.tunes else expansion
 
 
 def _kriging(structure: KrigingStructure, at: _Folder) -> Any:
     kernel = structure.candidates(at.inputs)[0]
     mean = _expansion(Matern(*at("matern")) if isinstance(kernel, Matern) else kernel, 0, at)
-    arrays = [*at("weights nugget process_variance mean_correlations"), None]
+    arrays = [*at("weights nugget process_variance inflation mean_correlations"), None]
     surrogate = KrigingSurrogate(mean, *arrays)
     return PerOutput(surrogate) if structure.tunes else surrogate
 
@@ -171,30 +184,41 @@ def _units(at: _Folder) -> Units:
     return Units(*at("x_middle inverse_ranges y_mean y_scale"))
 
 
-def _observed(at: _Folder) -> list[Any]:
-    return [Observations(*at("points values weights")), *at("coefficients"), None]
+def _observed(at: _Folder) -> tuple[Units, Observations]:
+    return _units(at), Observations(*at("points values weights"))
+
+
+def _warp(at: _Folder, prefix: str) -> OutputWarp:
+    return OutputWarp(*at(f"{prefix}sharpness {prefix}knee {prefix}limits"))
 
 
 def _cheapest_level(structure: WarpedKrigingStructure, at: _Folder) -> Any:
     prior = CheapestPrior._make(
         [
-            *at("input_warping theta additive_theta additive_variances rough_theta rough_variance"),
+            *at("input_warping theta ridge additive_theta additive_variances"),
+            *at("interaction_theta interaction_variance rough_theta rough_variance"),
             at("microscale_variance")[0] if structure.noise == 0 else None,
-            OutputWarp(*at("warp_sharpness warp_knee warp_limits")),
+            _warp(at, "warp_"),
             *at("nugget amplitude"),
         ]
     )
-    return PerOutput(CheapestLevel(_units(at), prior, *_observed(at)))
+    return PerOutput(CheapestLevel(*_observed(at), prior, *[*at("coefficients"), None]))
 
 
 def _upper_level(below: Any, at: _Folder) -> UpperLevel:
-    scaling = FeatureScaling(*at("below_mean gradient_scale prior_rho"))
+    scaling = FeatureScaling(
+        *at("below_mean gradient_scale prior_rho below_slopes seen centroid unseen")
+    )
     kernels = LevelKernel(
         *at("part_variances part_thetas pivot theta input_variances input_warping"),
         *at("rho microscale_variance"),
     )
-    prior = UpperPrior(scaling, kernels, *at("member_weights"))
-    return UpperLevel(_units(at), prior, below, *[*_observed(at), None])
+    own, lower = (
+        ScaledWarp(_warp(at, name), *at(f"{name}scale")) for name in ("warp_", "below_warp_")
+    )
+    members = Member(kernels, own, lower, *at("trust carry"))
+    prior = UpperPrior(scaling, members, *at("member_weights"))
+    return UpperLevel(*_observed(at), prior, below, *[*at("coefficients"), None, None])
 
 
 _BY_KIND: dict[type, Callable[[Any, _Folder], Any]] = {

@@ -1,7 +1,6 @@
 """The cheapest level: a warped Gaussian process."""
 
 import dataclasses
-import functools
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -9,15 +8,21 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..._data.samples import Samples
-from ..._gp.conditioning import Factor, System, kriging_weights, rounding_growth, zero_mean
-from ..._gp.noise import Noise, jitter, with_noise
+from ..._gp.conditioning import (
+    Factor,
+    System,
+    kriging_weights,
+    leave_one_out,
+    rounding_growth,
+)
+from ..._gp.noise import Noise
 from ..._models.expansion import tolerated_misfit
-from ..._numerics.elementary import nan_unless
+from ..._numerics.elementary import nan_unless, nonzero, root
 from ..._numerics.linalg import dot
-from ..._numerics.tiles import in_tiles_of_width
-from .cheapest_tuning import CheapestPrior, tune_cheapest
+from .cheapest_kernel import CheapestPrior
+from .cheapest_tuning import count_unknowns, outliers_of, tune_cheapest
 from .level import AbstractLevel, CachedPosterior, isolated, require_room
-from .observations import Observations, Units, choose_units, observe
+from .observations import Observations, Units, observe
 
 
 class _Detail(NamedTuple):
@@ -29,8 +34,8 @@ class _Detail(NamedTuple):
 
 class CheapestLevel(AbstractLevel):
     units: Units
-    prior: CheapestPrior
     observed: Observations
+    prior: CheapestPrior
     coefficients: Float[Array, " n"]
     factor: Factor
 
@@ -49,12 +54,25 @@ class CheapestLevel(AbstractLevel):
         deviations = jnp.sqrt(prior.amplitude) * stretch
         detail = _Detail(deviations, cross, kriging_weights(self.factor, cross))
         magnitudes = rounding_growth(detail.kriging_weights) * prior.variance * deviations**2
-        return CachedPosterior(points, mean, stretch[:, None] * gradients, magnitudes, detail)
+        slopes = prior.warp.forward(self.observed.values)[1]
+        noises = prior.nugget * self.coefficients / nonzero(self.observed.weights)
+        smoothed = self.observed.at_points(noises / slopes, points)
+        gradients, noise = stretch[:, None] * gradients, root(prior.nugget) * deviations
+        return CachedPosterior(points, mean, gradients, magnitudes, *smoothed, noise, detail)
 
     def between(self, a: CachedPosterior, b: CachedPosterior, fidelity: int) -> Float[Array, "m l"]:
         unit = self.prior.kernel.matrix(a.points, b.points)
         unit -= dot(a.detail.cross, b.detail.kriging_weights.T)
         return a.detail.deviations[:, None] * unit * b.detail.deviations[None]
+
+    def held_out(self) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
+        values, identity = self.observed.values, jnp.eye(len(self.coefficients))
+        (residuals,), variances = leave_one_out(self.factor, self.coefficients[None], identity)
+        means, stretch = self.prior.warp.backward(self.prior.warp.forward(values)[0] - residuals)
+        # Each row had a say in the hyperparameters, which flatters as a regression's do.
+        optimism = count_unknowns(self.units.varying) / self.observed.present.sum()
+        residuals = (1 + jnp.minimum(optimism, 1)) * (values - means)
+        return residuals, self.prior.amplitude * stretch**2 * variances
 
     @property
     def width(self) -> int:
@@ -75,27 +93,23 @@ class CheapestLevel(AbstractLevel):
 
 
 def _system(prior: CheapestPrior, observed: Observations) -> System:
-    points, present = observed.points, observed.present
-
-    def system() -> System:
-        rows = functools.partial(prior.kernel.matrix, b=points)
-        covariance = in_tiles_of_width(rows, points, max(points.size // 8, 1))
-        matrix = with_noise(covariance, prior.nugget, observed.weights)
-        return zero_mean(matrix, jitter(prior.variance, present), present)
-
-    return isolated(system, present)
+    return isolated(lambda: prior.system(observed), observed.present)
 
 
 def fit_cheapest(merged: Samples, noise: Noise, previous: Any = None) -> CheapestLevel:
-    """With a `previous` level, it keeps that one's units and hyperparameters."""
-    frozen = jax.lax.stop_gradient(merged)
-    units = previous.units if previous else choose_units(frozen, frozen.spread[0] / 2)
-    prior = previous.prior if previous else tune_cheapest(observe(frozen, units), units, noise)
+    """With a `previous` level, it keeps that one's units and hyperparameters.
+
+    Where the noise is learnt, runs that contradict all the others are left out.
+    """
+    kept = previous and (previous.units, previous.prior, None)
+    units, prior, outliers = kept or tune_cheapest(merged, noise)
     observed = observe(merged, units)
+    if noise.learnt:
+        observed = observed.without(outliers_of(prior, observed) if outliers is None else outliers)
     system = _system(prior, observed)
     warped, slopes = prior.warp.forward(observed.values)
     (coefficients,), _, (misfit,) = system.solve(warped[None])
     reproduced = jnp.abs(misfit / slopes).max() * units.scale <= tolerated_misfit(merged)[0]
     smooths = (prior.nugget > 0) & system.factor[0].any()
     coefficients = nan_unless(reproduced | smooths, coefficients)
-    return CheapestLevel(units, prior, observed, coefficients, system.factor)
+    return CheapestLevel(units, observed, prior, coefficients, system.factor)

@@ -1,133 +1,204 @@
-"""The cheapest level's kernel, and the search for its most probable hyperparameters."""
+"""The search for the cheapest level's most probable hyperparameters, and for its bad runs."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jax import lax
+from jaxtyping import Array, Bool, Float
 
-from ..._gp.correlations import SHAPES, gaussian, matern, microscale
-from ..._gp.kernels import Kernel, by_feature, squared_distance, squared_offsets
+from ..._data.samples import Samples
 from ..._gp.likelihood import evidence
 from ..._gp.noise import Noise, jitter, with_noise
-from ..._gp.warping import OutputWarp, warp_inputs
+from ..._gp.outliers import find_outliers
+from ..._gp.warping import OutputWarp
+from ..._numerics.elementary import root
 from ..._numerics.linalg import dot
-from ..._numerics.minimise import best_descent
-from .observations import Observations, Units
-from .priors import CHEAPEST, CHEAPEST_STARTS, CHEAPEST_WARPING, by_name, from_standard
+from ..._numerics.minimise import best_descent, follow_minimum
+from . import priors
+from .cheapest_kernel import CheapestPrior
+from .observations import Observations, Units, choose_units, observe
+from .priors import CHEAPEST, CHEAPEST_STARTS, by_name, from_standard
 
 MAX_TUNING_ROWS = 512
 _TOLERANCE = 1e-12
 _JITTER_MARGIN = 1e3
 """In float64. It makes the cost smooth enough for its minimum to be found to about 1e-6."""
+_SHORTEST = 0.3
+"""The greatest theta, in units of the samples' spacing."""
+_MAX_ROUNDS = 4
+_SUSPECT, _OUTLIER = 5.0, 15.0
+"""How far a run must stand out from the others, before any tuning and after it."""
 _PER_INPUT = {name: prior for name, prior in CHEAPEST.items() if prior.per_input}
 
 
-class CheapestPrior(NamedTuple):
-    """A constant, a smooth part, a rough part, and a function of each input alone."""
-
-    input_warping: Float[Array, " d"]
-    theta: Float[Array, " d"]
-    additive_theta: Float[Array, " d"]
-    additive_variances: Float[Array, " d"]
-    rough_theta: Float[Array, ""]
-    """It multiplies `theta`."""
-    rough_variance: Float[Array, ""]
-    microscale_variance: Float[Array, ""] | None
-    """Of detail too fine to resolve, which takes the place of noise where there is none."""
-    warp: OutputWarp
-    nugget: Float[Array, ""]
-    """The noise's variance over `amplitude`."""
-    amplitude: Float[Array, ""]
-    """The variance that multiplies the kernel."""
-
-    @property
-    def kernel(self) -> Kernel:
-        def additive(squares: Array) -> Array:
-            each = gaussian(by_feature(self.additive_theta, squares))
-            return by_feature(self.additive_variances, each).sum(0)
-
-        offsets = squared_offsets(lambda points: warp_inputs(points, self.input_warping))
-        square = squared_distance(offsets, self.theta)
-        rough = square.map(lambda s: matern(self.rough_theta / 5 * s, SHAPES["matern52"]))
-        total = 1 + square.map(gaussian) + rough * self.rough_variance + offsets.map(additive)
-        if self.microscale_variance is None:
-            return total
-        return total + offsets.map(lambda s: microscale(s.sum(0))) * self.microscale_variance
-
-    @property
-    def variance(self) -> Float[Array, ""]:
-        """The kernel's diagonal, which is the same everywhere."""
-        finest = 0 if self.microscale_variance is None else self.microscale_variance
-        return 2 + self.rough_variance + self.additive_variances.sum() + finest
+def count_unknowns(inputs: Any) -> Any:
+    return len(CHEAPEST) + (len(_PER_INPUT) + 2) * inputs
 
 
-def _decode(
-    unknowns: Float[Array, " p"], limits: Float[Array, " 2"], units: Units, noise: Noise
-) -> CheapestPrior:
-    """From those of `CHEAPEST`, then each input's strays from them, and last its warping."""
-    standard, per_input = jnp.split(unknowns, [len(CHEAPEST)])
-    shared = by_name(CHEAPEST, from_standard(list(CHEAPEST.values()), standard))
-    *strays, warping = jnp.unstack(per_input.reshape(len(_PER_INPUT) + 1, -1))
-    logarithms = shared | {
-        name: shared[name] + prior.per_input * stray
-        for (name, prior), stray in zip(_PER_INPUT.items(), strays, strict=True)
-    }
+class _Problem(NamedTuple):
+    """Its unknowns are those of `CHEAPEST`, then each input's strays, warping and ridge."""
 
-    def squared(name: str) -> Array:
-        return jnp.exp(2 * logarithms[name])
+    observed: Observations
+    units: Units
+    distinct: Float[Array, " d"]
+    """How many values each input takes."""
+    known_noise: Float[Array, ""]
 
-    shares = (units.inverse_ranges > 0) / units.varying
-    # A noise that is given is the same everywhere, which a warp would undo.
-    sharpness = shared["sharpness"] * (noise.known == 0)
-    # What is unknown is then the amplitude, from which that noise fixes the nugget.
-    amplitude = jnp.exp(4 * by_name(CHEAPEST, standard)["noise"] - 2)
-    return CheapestPrior(
-        input_warping=CHEAPEST_WARPING * warping,
-        theta=shares * squared("theta"),
-        additive_theta=squared("additive_theta"),
-        additive_variances=shares * squared("additive_variances"),
-        rough_theta=squared("rough_theta"),
-        rough_variance=squared("rough_variance"),
-        microscale_variance=None if noise.learnt or noise.given else squared("noise"),
-        warp=OutputWarp(jnp.sqrt(sharpness**2 + 1e-10), shared["knee"], limits),
-        nugget=squared("noise") if noise.learnt else noise.known / units.scale**2 / amplitude,
-        amplitude=amplitude,
-    )
+    @classmethod
+    def of(cls, merged: Samples, outliers: Bool[Array, " n"], *rest: Array) -> "_Problem":
+        # The spread is that of all the rows, outliers too.
+        likely_scale = jnp.where(outliers.any(), 1e-30, 0.5) * merged.spread[0]
+        kept = merged.replace(weights=jnp.where(outliers, 0, merged.weights))
+        units = choose_units(kept, likely_scale)
+        return cls(observe(kept, units), units, *rest)
+
+    def decode(self, unknowns: Float[Array, " p"], noise: Noise) -> CheapestPrior:
+        standard, per_input = jnp.split(unknowns, [len(CHEAPEST)])
+        shared = by_name(CHEAPEST, from_standard(list(CHEAPEST.values()), standard))
+        *strays, warping, ridge = jnp.unstack(per_input.reshape(len(_PER_INPUT) + 2, -1))
+        logarithms = shared | {
+            name: shared[name] + prior.per_input * stray
+            for (name, prior), stray in zip(_PER_INPUT.items(), strays, strict=True)
+        }
+
+        def squared(name: str) -> Array:
+            return jnp.exp(2 * logarithms[name])
+
+        units, known, values = self.units, self.known_noise, self.observed.values
+        shares = (units.inverse_ranges > 0) / units.varying
+        limits = jnp.stack([values.min(), values.max()]) + jnp.array([-0.25, 0.25]) * jnp.ptp(
+            values
+        )
+
+        def resolvable(theta: Array) -> Array:
+            """On a grid, a length below the spacing fits as well as any, and predicts nothing."""
+            return theta / (1 + theta / (_SHORTEST * jnp.maximum(self.distinct - 1, 1) ** 2))
+
+        # A noise that is given is the same everywhere, which a warp would undo.
+        sharpness = shared["sharpness"] * (known == 0)
+        # What is unknown is then the amplitude, from which that noise fixes the nugget.
+        amplitude = jnp.exp(4 * by_name(CHEAPEST, standard)["noise"] - 2)
+        return CheapestPrior(
+            input_warping=priors.CHEAPEST_WARPING * warping,
+            theta=resolvable(shares * squared("theta")),
+            ridge=priors.RIDGE * root(shares) * ridge,
+            additive_theta=resolvable(squared("additive_theta")),
+            additive_variances=shares * squared("additive_variances"),
+            interaction_theta=squared("interaction_theta"),
+            interaction_variance=squared("interaction_variance"),
+            rough_theta=squared("rough_theta"),
+            rough_variance=squared("rough_variance"),
+            microscale_variance=None if noise.learnt or noise.given else squared("noise"),
+            warp=OutputWarp(jnp.sqrt(sharpness**2 + 1e-10), shared["knee"], limits),
+            nugget=squared("noise") if noise.learnt else known / units.scale**2 / amplitude,
+            amplitude=amplitude,
+        )
+
+    def least_nugget(self, prior: CheapestPrior) -> Float[Array, ""]:
+        margin = _JITTER_MARGIN if prior.variance.dtype == jnp.float64 else 4
+        return margin * jitter(prior.variance, self.observed.present)
+
+    def prior(self, end: tuple[Array, Array], noise: Noise) -> CheapestPrior:
+        unknowns, amplitude = end
+        prior = self.decode(unknowns, noise)._replace(amplitude=amplitude)
+        least = self.least_nugget(prior)
+        if prior.microscale_variance is None:
+            return prior._replace(nugget=prior.nugget + least)
+        return prior._replace(microscale_variance=prior.microscale_variance + least)
+
+    def starts(self) -> Float[Array, "starts p"]:
+        (points, values, _), present = self.observed, self.observed.present
+        # The warp starts bent towards the skew, since at the identity it has no gradient.
+        skew = jnp.tanh(3 * self.observed.average(values**3))
+        shared = jnp.array([[at.get(name, 0.0) for name in CHEAPEST] for at in CHEAPEST_STARTS])
+        shared *= jnp.where(jnp.array([[name == "knee" for name in CHEAPEST]]), -skew, 1)
+        # Nor has a ridge of 0, so it starts along the trend.
+        trend = dot(values, points) / present.sum()
+        ridge = trend * jnp.sqrt(self.units.varying / (dot(trend, trend) + 1e-4))
+        per_input = jnp.pad(ridge, ((len(_PER_INPUT) + 1) * len(ridge), 0))
+        return jnp.hstack([shared, jnp.tile(per_input[None], (len(shared), 1))])
 
 
-def tune_cheapest(observed: Observations, units: Units, noise: Noise) -> CheapestPrior:
-    """The mode of the posterior. The cheap samples are many, so it is narrow."""
-    least, most = observed.values.min(), observed.values.max()
-    limits = jnp.stack([least, most]) + jnp.array([-0.25, 0.25]) * (most - least)
-    if len(observed.points) > MAX_TUNING_ROWS:
-        observed = observed.take(observed.tuning_rows(MAX_TUNING_ROWS))
-    points, present, count = observed.points, observed.present, observed.present.sum()
+def _cost(noise: Noise, unknowns: Array, problem: _Problem) -> tuple[Array, Array]:
+    """Minus the log posterior, and the amplitude that goes with it."""
+    observed, prior = problem.observed, problem.decode(unknowns, noise)
+    count = observed.present.sum()
+    warped, slopes = prior.warp.curved_forward(observed.values)
+    covariance = prior.kernel.matrix(observed.points, observed.points)
+    matrix = with_noise(covariance, prior.nugget, observed.weights, problem.least_nugget(prior))
+    found = evidence(matrix, warped, observed.present)
+    # A handful of samples can agree by chance; this doubt fades tenfold with each.
+    found = found._replace(quadratic=found.quadratic + 0.1 ** (count - 1.0) + 1e-20)
+    amplitude = found.quadratic / count
+    if noise.given:
+        amplitude = jnp.where(problem.known_noise > 0, prior.amplitude, amplitude)
+    ridge = dot(prior.ridge, prior.ridge) / priors.RIDGE**2
+    # It rises gently, since a narrow well would make the path of a descent hang on rounding.
+    ridge_cost = priors.RIDGE_COST * (problem.units.varying + 2) * ridge / (ridge + 0.5)
+    stretch = (count - 1) * observed.average(jnp.log(slopes))
+    return found.cost(amplitude) + dot(unknowns, unknowns) / 2 + ridge_cost - stretch, amplitude
 
-    def least_nugget(prior: CheapestPrior) -> Array:
-        margin = _JITTER_MARGIN if limits.dtype == jnp.float64 else 4
-        return margin * jitter(prior.variance, present)
 
-    def cost_and_amplitude(unknowns: Array, _: Array) -> tuple[Array, Array]:
-        prior = _decode(unknowns, limits, units, noise)
-        warped, slopes = prior.warp.curved_forward(observed.values)
-        covariance = prior.kernel.matrix(points, points)
-        matrix = with_noise(covariance, prior.nugget, observed.weights, least_nugget(prior))
-        found = evidence(matrix, warped, present)
-        # A handful of samples can agree by chance; this doubt fades tenfold with each.
-        found = found._replace(quadratic=found.quadratic + 0.1 ** (count - 1.0) + 1e-20)
-        amplitude = found.quadratic / count
-        if noise.given:
-            amplitude = jnp.where(noise.known > 0, prior.amplitude, amplitude)
-        stretch = (count - 1) * observed.average(jnp.log(slopes))
-        return found.cost(amplitude) + dot(unknowns, unknowns) / 2 - stretch, amplitude
+def _distinct_values(merged: Samples) -> Float[Array, " d"]:
+    columns, present = merged.unit_x.T, merged.present
+    alike = present[None, None] & (jnp.abs(columns[:, :, None] - columns[:, None]) < 1e-4)
+    return dot(1 / jnp.maximum(alike.sum(2).astype(columns.dtype), 1), present)
 
-    # The warp starts bent towards the skew, since at the identity it has no gradient.
-    skew = jnp.tanh(3 * observed.average(observed.values**3))
-    starts = jnp.array([[start.get(name, 0.0) for name in CHEAPEST] for start in CHEAPEST_STARTS])
-    starts *= jnp.where(jnp.array([[name == "knee" for name in CHEAPEST]]), -skew, 1)
-    starts = jnp.pad(starts, ((0, 0), (0, (len(_PER_INPUT) + 1) * points.shape[1])))
-    end, _ = best_descent(cost_and_amplitude, starts, 1 / (4 + count), _TOLERANCE)
-    prior = _decode(end.point, limits, units, noise)._replace(amplitude=end.extra)
-    if prior.microscale_variance is None:
-        return prior._replace(nugget=prior.nugget + least_nugget(prior))
-    return prior._replace(microscale_variance=prior.microscale_variance + least_nugget(prior))
+
+def outliers_of(
+    prior: CheapestPrior, observed: Observations, surprise: Any = _OUTLIER
+) -> Bool[Array, " n"]:
+    prior, observed = lax.stop_gradient((prior, observed))
+    return find_outliers(prior.system(observed), prior.warp.forward(observed.values)[0], surprise)
+
+
+def tune_cheapest(merged: Samples, noise: Noise) -> tuple[Units, CheapestPrior, Array | None]:
+    """The mode of the posterior: the cheap samples are many, so it is narrow.
+
+    A tuning would bend to fit outliers. So the suspects of a plain, smooth model are left out, and
+    then judged by the tuned one, until they settle. They are returned too, unless there are more
+    rows than it tunes on.
+    """
+    is_all = len(merged.x) <= MAX_TUNING_ROWS
+    if not is_all:
+        rows = observe(merged, choose_units(merged, merged.spread[0])).tuning_rows(MAX_TUNING_ROWS)
+        merged = merged.replace(x=merged.x[rows], y=merged.y[rows], weights=merged.weights[rows])
+    frozen, cost = lax.stop_gradient(merged), functools.partial(_cost, noise._replace(known=None))
+
+    distinct = _distinct_values(frozen)
+
+    def descend(problem: _Problem) -> tuple[Array, Array]:
+        curvature = 1 / (4 + problem.observed.present.sum())
+        end, _ = best_descent(
+            lambda u, _: cost(u, problem), problem.starts(), curvature, _TOLERANCE
+        )
+        return end.point, end.extra
+
+    def judge_again(carry: tuple) -> tuple:
+        rounds, _, outliers, end = carry
+        problem = _Problem.of(frozen, outliers, distinct, noise.known)
+        end = lax.cond(rounds > 0, descend, lambda _: end, problem)
+        prior, surprise = problem.prior(end, noise), jnp.where(rounds > 0, _OUTLIER, _SUSPECT)
+        return (
+            rounds + 1,
+            outliers,
+            outliers_of(prior, observe(frozen, problem.units), surprise),
+            end,
+        )
+
+    def unsettled(carry: tuple) -> Array:
+        rounds, before, after, _ = carry
+        return (rounds < 2) | (rounds < _MAX_ROUNDS) & (before != after).any()
+
+    outliers = frozen.weights < 0
+    if noise.learnt:
+        plain = [priors.CHEAPEST_PLAIN.get(name, 0.0) for name in CHEAPEST]
+        plain = jnp.pad(jnp.array(plain), (0, count_unknowns(len(distinct)) - len(CHEAPEST)))
+        start = 0, outliers, outliers, (plain, jnp.ones(()))
+        _, outliers, _, end = lax.while_loop(unsettled, judge_again, start)
+    else:
+        end = descend(_Problem.of(frozen, outliers, distinct, lax.stop_gradient(noise.known)))
+    problem = _Problem.of(merged, outliers, distinct, noise.known)
+    prior = problem.prior(follow_minimum(cost, end, problem), noise)
+    return problem.units, prior, outliers if is_all else None

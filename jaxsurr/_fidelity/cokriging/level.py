@@ -15,7 +15,7 @@ from ..._base import AbstractSurrogate
 from ..._limits import MAX_DENSE_SAMPLES, MAX_VALUES, require_at_most
 from ..._numerics.pointwise import BatchFunction, accelerated
 from ..._numerics.tiles import in_tiles_of_width
-from .observations import Units
+from .observations import Observations, Units
 
 Result = TypeVar("Result")
 
@@ -33,6 +33,11 @@ class CachedPosterior(NamedTuple):
     """Of the cheapest level's mean."""
     magnitudes: Float[Array, " m"]
     """The variances that conditioning has cancelled, which set the size of rounding errors."""
+    smoothed_away: Float[Array, " m"]
+    """Where the level has a sample: that, less the mean. Elsewhere 0."""
+    sampled: Float[Array, " m"]
+    """1 there, and elsewhere 0."""
+    noise_deviations: Float[Array, " m"]
     detail: Any
     """What the level needs for its covariance."""
 
@@ -41,6 +46,7 @@ class AbstractLevel(AbstractSurrogate):
     """One output at one fidelity."""
 
     units: eqx.AbstractVar[Units]
+    observed: eqx.AbstractVar[Observations]
 
     @abc.abstractmethod
     def posterior(self, points: Float[Array, "m d"]) -> CachedPosterior: ...
@@ -61,13 +67,17 @@ class AbstractLevel(AbstractSurrogate):
     def width(self) -> int:
         """About how many temporary numbers the mean at one point takes."""
 
+    @abc.abstractmethod
+    def held_out(self) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
+        """Each merged sample less its prediction from the others, and the variance of that."""
+
     def _posterior_at(self, x: Float[Array, "m d"]) -> CachedPosterior:
         return self.posterior(self.units.points(x))
 
     def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " 1"]:
         return _mean(self, point)
 
-    def means(self, points: Float[Array, "m d"]) -> Float[Array, "m 1"]:
+    def evaluate_few(self, points: Float[Array, "m d"]) -> Float[Array, "m 1"]:
         return _means(self, points)
 
     @property

@@ -26,19 +26,18 @@ class Features(NamedTuple):
     """The mean of the level below, centred."""
     gradients: Float[Array, "m d"]
     """Of the cheapest level, scaled to a typical length of 1."""
+    scalable: Float[Array, "m 1"]
+    """As much of `below` as the samples can find a scale for."""
+    unseen: Float[Array, "m c"]
+    """What is 0 at every sample by their design, in units of its likely effect."""
 
 
-class Inherited(NamedTuple):
-    """What the level below says about two sets of points."""
-
-    a: Features
-    b: Features
-    covariance: Float[Array, "m n"]
+_USE_BELOW = "linear_scale smooth_scale link square shift stretch smooth_shift".split()  # noqa: SIM905
 
 
-def only(part: str) -> np.ndarray:
+def only(*parts: str) -> np.ndarray:
     """A mask over the parts."""
-    return np.array([name == part for name in PARTS])
+    return np.array([name in parts for name in PARTS])
 
 
 class LevelKernel(NamedTuple):
@@ -60,11 +59,9 @@ class LevelKernel(NamedTuple):
     def variance_of(self, part: str) -> Float[Array, "..."]:
         return self.variances[..., list(PARTS).index(part)]
 
-    def covariance(self, inherited: Inherited) -> Float[Array, "m n"]:
-        """The prior covariance of this level, without its noise."""
-        return self._own().matrix(inherited.a, inherited.b) + self.rho**2 * inherited.covariance
-
-    def _own(self) -> Kernel:
+    @property
+    def own(self) -> Kernel:
+        """Of `Features`. It leaves out noise, and the errors of the level below."""
         theta, variances = by_name(THETAS, self.thetas), by_name(PARTS, self.variances)
         warped = squared_offsets(lambda f: warp_inputs(f.points, self.input_warping))
         square = squared_distance(warped, self.input_theta)
@@ -78,7 +75,6 @@ class LevelKernel(NamedTuple):
         scaled = dot_product(lambda f: f.below - self.pivot)
         shifted = dot_product(lambda f: f.gradients)
         parts = {
-            "scale": product,
             "linear": linear,
             "smooth": smooth,
             "quadratic": linear.map(jnp.square),
@@ -87,12 +83,21 @@ class LevelKernel(NamedTuple):
             "link": (square * theta["link_inputs"] + rise * theta["link_below"]).map(gaussian),
             "square": (product + 1).map(jnp.square) * (linear + 1),
             "shift": shifted,
-            "stretch": dot_product(lambda f: f.gradients * f.points) * 9,
             "smooth_shift": shifted * smooth,
             "rough": square.map(lambda s: matern(theta["rough"] * s, SHAPES["matern32"])),
             "fine": square.map(lambda s: 1 / (1 + theta["fine"] * s)),
         }
-        first, *others = (part * variances[name] for name, part in parts.items())
+        # The rest are linear in features, and share one product. Interactions are the quadratic
+        # less its squares.
+        interaction, shares = 3 * variances["interaction"], self.input_variances
+        variances["quadratic"] += interaction
+        squares = 48 * variances["curvature"] * shares - 16 * interaction * shares**2
+        stretch, unseen = jnp.full_like(shares, 9 * variances["stretch"]), jnp.ones(len(shares) + 1)
+        first = dot_product(
+            lambda f: jnp.hstack([f.scalable, f.points**2, f.gradients * f.points, f.unseen]),
+            jnp.hstack([variances["scale"], squares, stretch, unseen]),
+        )
+        others = [part * variances[name] for name, part in parts.items()]
         if self.microscale_variance is not None:
             unwarped = squared_offsets(lambda f: f.points)
             others.append(unwarped.map(lambda s: microscale(s.sum(0))) * self.microscale_variance)
@@ -105,12 +110,16 @@ class Unknowns(NamedTuple):
     shared: Float[Array, " parts+5"]
     unusual_parts: Float[Array, ""]
     pivot: Float[Array, ""]
+    trust: Float[Array, ""]
+    carry: Float[Array, ""]
+    sharpness: Float[Array, ""]
+    knee: Float[Array, ""]
     per_input: Float[Array, "d 3"]
     """Each input's theta, variance and warping."""
 
     @classmethod
     def zeros(cls, inputs: int) -> "Unknowns":
-        return cls(*map(jnp.zeros, [len(PARTS) + len(THETAS), (), (), (inputs, 3)]))
+        return cls(*map(jnp.zeros, [len(PARTS) + len(THETAS), *[()] * 6, (inputs, 3)]))
 
     def decode(
         self,
@@ -122,14 +131,16 @@ class Unknowns(NamedTuple):
         logarithms = priors.from_standard([*PARTS.values(), *THETAS.values()], self.shared)
         variances, thetas = jnp.split(jnp.exp(2 * logarithms), [len(PARTS)])
         unusual = jnp.exp(2 * priors.UNUSUAL_PARTS * self.unusual_parts)
-        variances *= jnp.where(only("scale") | only("linear"), 1, unusual)
+        unusual *= priors.odds(priors.ANY_UNUSUAL, self.unusual_parts) ** 2
+        variances *= jnp.where(only("scale", "linear", "curvature", "interaction"), 1, unusual)
         variances /= 1 + variances / priors.LARGEST_VARIANCE
+        variances *= jnp.where(only(*_USE_BELOW), priors.odds(priors.TRUST, self.trust) ** 2, 1)
 
         own_theta, own_variances, warping = jnp.unstack(self.per_input, axis=1)
         varies = cheapest_theta > 0
         shares = varies / jnp.maximum(varies.sum(), 1)
         relative = cheapest_theta / nonzero((shares * cheapest_theta).sum())
-        input_theta = shares * relative**priors.INHERITANCE
+        input_theta = shares * (relative + priors.LEAST_RELEVANCE) ** priors.INHERITANCE
         input_theta *= jnp.exp(2 * priors.INPUT_THETA * own_theta)
 
         # A long length leaves a part nearly constant, so it gets more variance to vary as much.

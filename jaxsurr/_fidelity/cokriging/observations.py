@@ -4,14 +4,20 @@ from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from ..._data.samples import Samples
+from ..._gp.conditioning import equal_shares
+from ..._gp.correlations import coincidence
+from ..._gp.kernels import Kernel
+from ..._numerics.kernels import pairwise_offsets, squared_norm
+from ..._numerics.linalg import dot
 from ..._numerics.scaling import count_varying, rescale, standardise
 
 _FADING = 0.3
 """By this factor each further sample weakens a guess at the output's deviation."""
+
+coincident = Kernel(lambda pairs: coincidence(squared_norm(pairwise_offsets(pairs.a, pairs.b))))
 
 
 class Units(NamedTuple):
@@ -41,7 +47,7 @@ def choose_units(merged: Samples, likely_scale: Float[Array, ""]) -> Units:
         likely_scale * jnp.sqrt(pseudo_count / (count - 1 + pseudo_count)),
     )
     middle = (merged.lower + merged.upper) / 2
-    return lax.stop_gradient(Units(middle, merged.inverse_ranges, centre, scale))
+    return Units(middle, merged.inverse_ranges, centre, scale)
 
 
 class Observations(NamedTuple):
@@ -54,7 +60,18 @@ class Observations(NamedTuple):
         return self.weights > 0
 
     def average(self, values: Float[Array, " n"]) -> Float[Array, ""]:
-        return jnp.where(self.present, values, 0).sum() / self.present.sum()
+        return (equal_shares(self.present) * values).sum()
+
+    def without(self, rows: Bool[Array, " n"]) -> "Observations":
+        return Observations(self.points, *(jnp.where(rows, 0, column) for column in self[1:]))
+
+    def at_points(self, values: Float[Array, " n"], points: Array) -> tuple[Array, Array]:
+        """The `values` of the samples that coincide with these points, and 1 where one does."""
+        shares = self.present[None] * coincident.matrix(points, self.points)
+        total, share = dot(shares, jnp.stack([values, jnp.ones_like(values)], 1)).T
+        # Samples that are all but repeats share one place.
+        count = jnp.where(share > 1, share, 1)
+        return total / count, share / count
 
     def tuning_rows(self, most: int) -> Int[Array, " rows"]:
         """At most `most` rows, scattered, and chosen and ordered by their points alone."""

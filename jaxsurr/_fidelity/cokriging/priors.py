@@ -6,6 +6,7 @@ otherwise. Searches and chains move unknowns whose prior is a standard normal.
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -21,6 +22,8 @@ CHEAPEST = {
     "theta": Prior(0.5, 1.0, 1.5),  # about one rise and fall; some inputs may hardly matter
     "additive_theta": Prior(0.8, 0.7, 0.7),  # one input alone can be resolved more finely
     "additive_variances": Prior(-2.5, 2.0, 1.5),  # small, unless the samples show a sum of terms
+    "interaction_variance": Prior(0.0, 1.0),  # relative to the additive terms
+    "interaction_theta": Prior(-1.0, 1.0),  # relative to `theta`: they change slowly elsewhere
     "rough_theta": Prior(0.8, 1.0),  # relative to `theta`: detail is finer than the trend
     "rough_variance": Prior(-3.0, 3.0),  # anything from absent to dominant
     "noise": Prior(-6.0, 4.0),  # most simulations are nearly exact
@@ -29,11 +32,17 @@ CHEAPEST = {
 }
 CHEAPEST_WARPING = 1.0
 """The deviation of each input's warping: slopes at the two ends differ by about a factor e."""
+RIDGE = 0.6
+"""The likely inverse length along one oblique direction, as when only a ratio of inputs counts."""
+RIDGE_COST = 1.5
+"""In log likelihood, for each input: some direction always fits a little better by chance."""
 CHEAPEST_STARTS = (
     {"rough_variance": 0.3, "noise": 0.5, "sharpness": 0.5, "knee": 1.0},  # smooth and noisy
     {"theta": 1.2, "additive_theta": 1.2, "rough_variance": 0.3, "sharpness": 0.1, "knee": 1.0},
 )
 """In deviations from the means: the two modes that the likelihood often has."""
+CHEAPEST_PLAIN = {"rough_variance": 0.5, "noise": 1.0}
+"""Likewise: a smooth and noisy model, from which a bad run stands out."""
 
 # A level above. The more particular a part of its kernel is, the less of it is expected.
 PARTS = {
@@ -51,16 +60,20 @@ PARTS = {
     "rough": Prior(-5.0, 2.5),  # these two take up what is left, so that the rest need not bend
     "fine": Prior(-5.0, 2.5),
     "noise": Prior(-4.0, 2.5),
+    "curvature": Prior(-4.0, 2.5),  # the half of "quadratic" that a factorial design cannot see
+    "interaction": Prior(-4.0, 2.5),  # and the half that changing one input at a time cannot
 }
 THETAS = {
     "smooth": Prior(0.0, 1.0),  # a discrepancy is smoother than the function
     "rough": Prior(0.5, 1.0),
-    "fine": Prior(5.0, 1.5),  # below the samples' spacing
+    "fine": Prior(4.5, 1.0),  # below the samples' spacing
     "link_inputs": Prior(-1.0, 1.5),  # a link changes slowly, or it would fit anything
     "link_below": Prior(-1.0, 1.0),
 }
-UNUSUAL_PARTS = 1.5
-"""The deviation of a factor on all parts but the first two, which rise and fall together."""
+UNUSUAL_PARTS = 0.6
+"""The deviation of a factor on all parts but the first two and the last two."""
+ANY_UNUSUAL = Prior(4.0, 3.0)
+"""Of the log odds that they are there at all. An exact relation then needs few samples."""
 LARGEST_VARIANCE = 50.0
 """Of any part. More would add rounding errors, and no freedom."""
 PIVOT = 1.5
@@ -68,8 +81,30 @@ PIVOT = 1.5
 INPUT_THETA = 1.2
 UPPER_WARPING = 2.5
 """It is divided among the inputs, since few samples cannot determine many warpings."""
+LEAST_RELEVANCE = 0.05
+"""An input that the cheapest level ignores, or is linear in, may still matter above it."""
 INHERITANCE = 0.5
 """The share of the cheapest level's warping, and of its log lengths, expected to carry over."""
+TRUST = Prior(3.0, 4.0)
+"""Of the log odds that the level below says more than its plane does. One in four doubts it."""
+CARRY = Prior(0.0, 3.0)
+"""Of the log odds that what the level below smooths away is detail of this one, and not noise."""
+WARPED = Prior(2.8, 4.0)
+"""Of the log odds that this level is simpler in the cheapest one's warped units than in its own."""
+SHARPNESS = 0.7
+"""The deviation of the log of this level's sharpness over the cheapest one's."""
+UNSEEN_SCALE = 0.3
+"""The deviation of rho over its prior mean, where the samples say nothing about it."""
+UNSEEN_SLOPE = 0.4
+"""The variance of the discrepancy's slope across a line or a plane that holds all the samples."""
+
+
+def odds(prior: Prior, unknown: Float[Array, ""]) -> Float[Array, ""]:
+    """A share between 0 and 1, often nearly one or the other.
+
+    A deviation much above 4 makes the chains chaotic.
+    """
+    return jax.nn.sigmoid(prior.mean + prior.deviation * unknown)
 
 
 def from_standard(priors: list[Prior], unknowns: Float[Array, " p"]) -> Float[Array, " p"]:

@@ -68,7 +68,6 @@ class CoKrigingStructure(AbstractMultiFidelityStructure[CoKrigingSurrogate]):
     The cheapest level is a Gaussian process. Each level above it is another, whose kernel allows
     a scale and a shift of the level below, a nonlinear function of it, a displacement of its
     inputs, and a discrepancy. Predictions average over how much there is of each.
-    Derivatives through a fit hold the hyperparameters fixed.
 
     Args:
         num_high_fidel: Without `low=`, how many of the first rows are high fidelity.
@@ -87,6 +86,7 @@ class CoKrigingStructure(AbstractMultiFidelityStructure[CoKrigingSurrogate]):
     num_high_fidel: int | None = eqx.field(static=True)
     noise: LevelNoise | tuple[LevelNoise, ...] | None = eqx.field(static=True)
     """`for_levels` gives it one entry a level."""
+    compiles_slowly = True
 
     def __init__(self, num_high_fidel: int | None = None, noise: Any = None):
         self.num_high_fidel = num_high_fidel
@@ -151,7 +151,9 @@ class CoKrigingStructure(AbstractMultiFidelityStructure[CoKrigingSurrogate]):
     def leave_one_out(self, fitted: CoKrigingSurrogate, levels: Levels) -> HeldOut:
         def held_out(level: UpperLevel, output: Array) -> tuple[Array, Array]:
             samples = levels[-1].output(output)
-            return held_out_rows(samples, *level.held_out(), level.noise_variance()[0])
+            (residuals, variances), scale = level.held_out(), level.units.scale
+            noise = level.noise_variance()[0]
+            return held_out_rows(samples, scale * residuals[:, None], scale**2 * variances, noise)
 
         residuals, variances = map_outputs(held_out, fitted, levels[-1])
         return residuals[:, :, 0].T, variances.T

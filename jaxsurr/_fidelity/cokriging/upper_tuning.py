@@ -1,4 +1,4 @@
-"""Choosing the kernels that a level above the cheapest averages over."""
+"""Choosing the members that a level above the cheapest averages over."""
 
 from typing import Any, NamedTuple
 
@@ -10,44 +10,23 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from ..._gp.likelihood import evidence
 from ..._gp.noise import Noise, jitter, with_noise
 from ..._gp.sampling import sample_ensemble
+from ..._gp.warping import OutputWarp, ScaledWarp
+from . import priors
 from .level import AbstractLevel, CachedPosterior
-from .level_kernel import Features, Inherited, LevelKernel, Unknowns, only
+from .level_kernel import Unknowns, only
+from .member import Below, FeatureScaling, Inherited, Member, View
 from .observations import Observations, Units
 
-MAX_TUNING_ROWS = 96
-_STEEPEST = 3.0
+MAX_TUNING_ROWS = 256
 _JITTER_MARGIN = 20.0
 """Tuning assumes this many times the jitter that conditioning adds. The excess becomes a part
 of the kernel, so a level cannot come to rely on the jitter as noise and then miss its samples."""
-
-
-class FeatureScaling(NamedTuple):
-    """How a level reads the one below it."""
-
-    offset: Float[Array, ""]
-    gradient_scale: Float[Array, ""]
-    prior_rho: Float[Array, ""]
-    """The prior mean of this level over the one below."""
-
-    def features(self, below: CachedPosterior) -> Features:
-        gradients = below.gradients / self.gradient_scale
-        # A displacement learnt on gentle slopes says little about a cliff, so they level off.
-        steepness = (gradients**2).sum(1, keepdims=True) / _STEEPEST**2
-        gradients /= jnp.sqrt(jnp.sqrt(jnp.hypot(1, steepness**2)))
-        return Features(below.points, below.mean[:, None] - self.offset, gradients)
-
-    def prior_mean(self, below: CachedPosterior) -> Float[Array, " m"]:
-        return self.prior_rho * (below.mean - self.offset)
-
-    def inherit(self, below: AbstractLevel, a: CachedPosterior, b: CachedPosterior) -> Inherited:
-        left = self.features(a)
-        right = left if b is a else self.features(b)
-        return Inherited(left, right, below.between(a, b, below.fidelity))
+_FURTHEST_KNEE = 30.0
 
 
 class UpperPrior(NamedTuple):
     scaling: FeatureScaling
-    kernels: LevelKernel
+    members: Member
     """Stacked along a first axis."""
     weights: Float[Array, " members"]
 
@@ -56,9 +35,9 @@ class LevelData(NamedTuple):
     """A level's samples, with what the level below says about them."""
 
     observed: Observations
-    residuals: Float[Array, " n"]
-    features: Features
+    below: Below
     below_covariance: Float[Array, "n n"]
+    noise_covariance: Float[Array, "n n"]
     magnitudes: Float[Array, " n"]
 
     @classmethod
@@ -69,66 +48,121 @@ class LevelData(NamedTuple):
         sites: CachedPosterior,
         observed: Observations,
     ) -> "LevelData":
-        residuals = jnp.where(observed.present, observed.values - scaling.prior_mean(sites), 0)
-        features, _, covariance = scaling.inherit(below, sites, sites)
-        return cls(observed, residuals, features, covariance, sites.magnitudes)
+        return cls(observed, *scaling.inherit(below, sites, sites)[1:], sites.magnitudes)
 
-    def covariance(self, kernel: LevelKernel) -> tuple[Float[Array, "n n"], Float[Array, " n"]]:
+    def prior(self, member: Member) -> tuple[View, Float[Array, "n n"], Float[Array, " n"]]:
         """The samples' prior covariance, and its jitter. The level below adds rounding errors."""
-        covariance = kernel.covariance(
-            Inherited(self.features, self.features, self.below_covariance)
-        )
-        # Most kernels get the same jitter, or near-repeats would choose the one with the least.
-        inherited = jnp.maximum(kernel.rho**2, 1) * self.magnitudes
-        return covariance, jitter(10 + jnp.diag(covariance) + inherited, self.observed.present)
+        view, _, covariance = member.prior(Inherited(self.below, self.below, *self[2:4]))
+        # Most members get the same jitter, or near-repeats would choose the one with the least.
+        inherited = jnp.maximum(view.passed_on**2, 1) * self.magnitudes
+        rounding = jitter(10 + jnp.diag(covariance) + inherited, self.observed.present)
+        return view, covariance, rounding
+
+    def residuals(self, member: Member, prior_mean: Array) -> tuple[Array, Array]:
+        """From the prior mean, in the member's warped units; and the warp's slopes."""
+        warped, slopes = member.warp.forward(self.observed.values)
+        return jnp.where(self.observed.present, warped - prior_mean, 0), slopes
 
     def for_tuning(self) -> "LevelData":
         if len(self.magnitudes) <= MAX_TUNING_ROWS:
             return self
         rows = self.observed.tuning_rows(MAX_TUNING_ROWS)
         fewer = jax.tree.map(lambda column: column[rows], self)
-        return fewer._replace(below_covariance=fewer.below_covariance[:, rows])
+        return fewer._replace(
+            below_covariance=fewer.below_covariance[:, rows],
+            noise_covariance=fewer.noise_covariance[:, rows],
+        )
 
 
-def choose_scaling(
-    below: AbstractLevel, sites: CachedPosterior, observed: Observations, units: Units
-) -> FeatureScaling:
-    # The levels are taken to be equal, unless this one varies far too little for that.
-    rho = jnp.minimum(below.units.scale / units.scale, 3)
-    # The 1 is a typical gradient, in case the level is flat at every sample.
-    gradient_scale = jnp.sqrt(1 + observed.average((sites.gradients**2).sum(1)))
-    return jax.lax.stop_gradient(FeatureScaling(observed.average(sites.mean), gradient_scale, rho))
+class _Warps(NamedTuple):
+    """The cheapest level's output warp, in the units of this level and of the one below."""
+
+    own: OutputWarp
+    below: OutputWarp
+    knee_deviation: Float[Array, ""]
+
+    @classmethod
+    def of(
+        cls, scaling: FeatureScaling, below: AbstractLevel, observed: Observations, units: Units
+    ) -> "_Warps":
+        cheapest: Any = below.at(0)
+        warp, (*_, centre, scale) = cheapest.prior.warp, cheapest.units
+        ratio, knee = scale / below.units.scale, centre + scale * warp.knee
+        reach = ratio * (warp.limits - warp.knee)
+        below_knee = (knee - below.units.centre) / below.units.scale - scaling.offset
+        below_knee = below_knee.clip(-_FURTHEST_KNEE, _FURTHEST_KNEE)
+        lower = OutputWarp(warp.sharpness / ratio, below_knee, below_knee + reach)
+
+        knee = ((knee - units.centre) / units.scale).clip(-_FURTHEST_KNEE, _FURTHEST_KNEE)
+        least, most = knee + scaling.prior_rho * reach
+        values, sharpness = observed.values, lower.sharpness / scaling.prior_rho
+        margin = jnp.ptp(values) / 4
+        limits = jnp.minimum(least, values.min() - margin), jnp.maximum(most, values.max() + margin)
+        nearest = jnp.where(observed.present, (values - knee) ** 2, 16).min()
+        deviation = jnp.minimum(jnp.sqrt(sharpness**-2 + nearest) / 2, 2)
+        return cls(OutputWarp(sharpness, knee, jnp.stack(limits)), lower, deviation)
+
+    def decode(
+        self, unknowns: Unknowns, bends: Array, observed: Observations
+    ) -> tuple[ScaledWarp, ...]:
+        """Both are as sharp, and the samples keep their size."""
+        on = bends * priors.odds(priors.WARPED, unknowns.sharpness)
+        factor = on * jnp.exp(priors.SHARPNESS * unknowns.sharpness)
+        knee = self.own.knee + self.knee_deviation * jnp.sinh(1.5 * unknowns.knee) / 1.5
+        own = OutputWarp(factor * self.own.sharpness + 1e-6, knee, self.own.limits)
+        below = self.below._replace(sharpness=factor * self.below.sharpness + 1e-6)
+
+        floor = 0.3 ** observed.present.sum() + 1e-6
+        before, after = (
+            observed.average(values**2) + floor
+            for values in (observed.values, own.forward(observed.values)[0])
+        )
+        scale = jnp.sqrt(after / before)
+        # Equal levels stay equal, though each warp has a slope of 1 at a different value.
+        ratio = (1 + (below.sharpness * below.knee) ** 2) / (1 + (own.sharpness * knee) ** 2)
+        return ScaledWarp(own, scale), ScaledWarp(below, scale * jnp.sqrt(ratio))
 
 
 def tune_upper(
     scaling: FeatureScaling,
     data: LevelData,
-    cheapest: Any,
+    below: AbstractLevel,
     units: Units,
     noise: Noise,
     key: PRNGKeyArray,
 ) -> UpperPrior:
-    """With so few samples many kernels are plausible, and the mode alone would overfit."""
-    data, prior = jax.lax.stop_gradient((data.for_tuning(), cheapest.prior))
-    observed = data.observed
-    zeros, named = ravel_pytree(Unknowns.zeros(len(prior.theta)))
+    """With so few samples many members are plausible, and the mode alone would overfit."""
+    warps, data = _Warps.of(scaling, below, data.observed, units), data.for_tuning()
+    observed, cheapest = data.observed, below.at(0).prior  # pyright: ignore[reportAttributeAccessIssue]
+    zeros, named = ravel_pytree(Unknowns.zeros(len(cheapest.theta)))
 
-    def log_likelihood(unknowns: Array, previous: LevelKernel) -> tuple[Array, LevelKernel]:
-        kernel = named(unknowns).decode(previous.rho, prior.theta, prior.input_warping)
+    def decode(standard: Array, rho: Array, microscale_variance: Array | None = None) -> Member:
+        unknowns = named(standard)
+        kernel = unknowns.decode(rho, cheapest.theta, cheapest.input_warping)
+        kernel = kernel._replace(microscale_variance=microscale_variance)
         if not noise.learnt:
             variances = jnp.where(only("noise"), noise.known / units.scale**2, kernel.variances)
             kernel = kernel._replace(variances=variances)
-        covariance, rounding = data.covariance(kernel)
+        # A noise that is given is the same everywhere, which a warp would undo.
+        warp, below_warp = warps.decode(unknowns, noise.known == 0, observed)
+        trust = 1 - scaling.seen * (1 - priors.odds(priors.TRUST, unknowns.trust))
+        return Member(kernel, warp, below_warp, trust, priors.odds(priors.CARRY, unknowns.carry))
+
+    def log_likelihood(standard: Array, previous: tuple) -> tuple[Array, tuple]:
+        member = decode(standard, previous[1])
+        kernel, (view, covariance, rounding) = member.kernel, data.prior(member)
         excess = jax.lax.stop_gradient(jnp.where(observed.present, rounding, 0).max()) * (
             _JITTER_MARGIN if rounding.dtype == jnp.float64 else 2
         )
         matrix = with_noise(covariance, kernel.variance_of("noise"), observed.weights, excess)
-        found = evidence(matrix, data.residuals, observed.present)
+        residuals, slopes = data.residuals(member, scaling.prior_mean(view))
+        found = evidence(matrix, residuals, observed.present)
         # The scale is integrated out, so each step passes its posterior mean on to the next.
-        alignment = (data.features.below[:, 0] * found.coefficients).sum()
-        rho = scaling.prior_rho + kernel.variance_of("scale") * alignment
-        return -found.cost(), kernel._replace(rho=rho, microscale_variance=excess)
+        alignment = (view.features.scalable[:, 0] * found.coefficients).sum()
+        rho = scaling.prior_rho + scaling.seen * kernel.variance_of("scale") * alignment
+        stretch = (found.freedom - 1) * observed.average(jnp.log(slopes))
+        return stretch - found.cost(), (standard, rho, excess)
 
-    initial = named(zeros).decode(scaling.prior_rho, prior.theta, prior.input_warping)
-    initial = initial._replace(microscale_variance=jnp.zeros(()))
-    return UpperPrior(scaling, *sample_ensemble(log_likelihood, len(zeros), initial, key))
+    initial = zeros, scaling.prior_rho, jnp.zeros(())
+    results, weights = sample_ensemble(log_likelihood, len(zeros), initial, observed.present, key)
+    return UpperPrior(scaling, jax.vmap(decode)(*results), weights)

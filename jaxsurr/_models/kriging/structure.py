@@ -118,7 +118,7 @@ class KrigingStructure(AbstractStructure[KrigingSurrogate | PerOutput]):
             if not self.tunes:
                 return condition(
                     merged,
-                    Hyperparameters(candidates[0], inverse_lengths, jnp.zeros(())),
+                    Hyperparameters(candidates[0], inverse_lengths, jnp.zeros(()), jnp.ones(())),
                     self._allowed(merged),
                 )
 

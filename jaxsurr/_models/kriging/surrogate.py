@@ -13,7 +13,7 @@ from ..._gp.conditioning import Factor, System, contrasts, equal_shares, leave_o
 from ..._gp.kernels import Kernel, stationary
 from ..._gp.noise import with_noise
 from ..._limits import require_dense
-from ..._numerics.elementary import nan_unless
+from ..._numerics.elementary import nan_unless, nonzero
 from ..._numerics.kernel_sum import Terms
 from ..._numerics.linalg import dot
 from ..._numerics.polynomial import Polynomial
@@ -29,6 +29,8 @@ class KrigingSurrogate(AbstractSurrogate):
     weights: Float[Array, " n"]
     nugget: Float[Array, ""]
     process_variance: Float[Array, " k"]
+    inflation: Float[Array, ""]
+    """The factor on variances that allows for the doubt about a tuned correlation."""
     with_average: Float[Array, " n"]
     """Each sample's correlation with the plain average of the samples."""
     factor: Factor
@@ -36,7 +38,7 @@ class KrigingSurrogate(AbstractSurrogate):
     @property
     def tuned(self) -> Hyperparameters:
         correlation: Any = self.mean.terms.kernel
-        return Hyperparameters(correlation, self.mean.inverse_lengths, self.nugget)
+        return Hyperparameters(correlation, self.mean.inverse_lengths, self.nugget, self.inflation)
 
     @property
     def _kernel(self) -> Kernel:
@@ -46,7 +48,7 @@ class KrigingSurrogate(AbstractSurrogate):
         return self.mean.evaluate(point)
 
     def hyperparameters(self) -> dict[str, Any]:
-        correlation, inverse_lengths, _ = self.tuned
+        correlation, inverse_lengths, *_ = self.tuned
         return {
             "kernel": correlation.name,
             "theta": np.asarray(inverse_lengths) ** np.asarray(correlation.exponents),
@@ -74,13 +76,14 @@ class KrigingSurrogate(AbstractSurrogate):
         scaled = self.mean.scale(point[None])
         whitened, centring = self._explain(scaled)
         unit = self._kernel.diagonal(scaled)[0] - 2 * centring[0] - jnp.sum(whitened**2)
-        return self.process_variance * unit
+        return self.inflation * self.process_variance * unit
 
     def covariance(self, a: Float[Array, "m d"], b: Float[Array, "l d"]) -> Float[Array, "k m l"]:
         a, b = self.mean.scale(a), self.mean.scale(b)
         (whitened_a, centring_a), (whitened_b, centring_b) = self._explain(a), self._explain(b)
         unit = self._kernel.matrix(a, b) - centring_a[:, None] - centring_b[None]
-        return self.process_variance[:, None, None] * (unit - dot(whitened_a, whitened_b.T))[None]
+        unit = self.inflation * (unit - dot(whitened_a, whitened_b.T))
+        return self.process_variance[:, None, None] * unit[None]
 
     def influences(self, points: Float[Array, "m d"]) -> Float[Array, "k m n"]:
         shares = equal_shares(self.weights > 0)[None]
@@ -92,7 +95,9 @@ class KrigingSurrogate(AbstractSurrogate):
         """Each merged sample's leave-one-out residual, and its variance for a unit process."""
         rows = contrasts(jnp.eye(len(self.weights)), self.weights > 0)
         residuals, variances = leave_one_out(self.factor, self.mean.terms.coefficients.T, rows)
-        return residuals.T, variances
+        noise = self.nugget / nonzero(self.weights)
+        inflated = self.inflation * (variances - noise) + noise
+        return residuals.T, jnp.where(variances > 0, inflated, 0)
 
     def compact(self) -> Self:
         return dataclasses.replace(self, factor=None)
@@ -133,5 +138,11 @@ def condition(
     mean = Expansion(Terms(tuned.correlation, centres, coefficients), tuned.inverse_lengths, trend)
     with_average = dot(system.matrix, equal_shares(present))
     return KrigingSurrogate(
-        mean, merged.weights, tuned.nugget, process_variance, with_average, system.factor
+        mean,
+        merged.weights,
+        tuned.nugget,
+        process_variance,
+        tuned.inflation,
+        with_average,
+        system.factor,
     )

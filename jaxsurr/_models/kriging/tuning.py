@@ -26,6 +26,7 @@ _OWN_LENGTH_SD = 1.5
 _NOISE_SD = 6.0
 _TYPICAL_NUGGET = 1e-3
 _TYPICAL_VARIANCE = 0.1
+_OPTIMISM = 5.0
 _TOLERANCE = 1e-13
 _CROWD_WIDTH = 5e-5
 
@@ -36,6 +37,7 @@ class Hyperparameters(NamedTuple):
     """In the user's units."""
     nugget: Float[Array, ""]
     """The noise's variance over the process's."""
+    inflation: Float[Array, ""]
 
 
 class Problem(eqx.Module):
@@ -70,7 +72,15 @@ class Problem(eqx.Module):
         nugget = self.fits_noise * _TYPICAL_NUGGET * jnp.exp(2 * unknowns[-1])
         if self.known_noise is not None:
             nugget = self.known_noise / self.samples.spread[0] ** 2 / _variance(unknowns)
-        return Hyperparameters(self.correlation, inverse_lengths, nugget)
+        return Hyperparameters(self.correlation, inverse_lengths, nugget, self._inflation())
+
+    def _inflation(self) -> Float[Array, ""]:
+        """Lengths tuned to few samples fit those better than new ones, and make bands too narrow.
+
+        As for a regression, the variance grows with the parameters for each degree of freedom.
+        """
+        tuned = (self.samples.varying_inputs + 2) * (self.inverse_lengths is None)
+        return 1 + _OPTIMISM * tuned / jnp.maximum(self.distinct - 1, tuned + 1)
 
 
 def _count_distinct(samples: Samples) -> Float[Array, ""]:
@@ -99,9 +109,9 @@ def _prior_cost(unknowns: Array) -> Array:
     ) / 2
 
 
-def _cost(unknowns: Array, problem: Problem) -> Array:
-    """Minus the log posterior."""
-    samples, (correlation, inverse_lengths, nugget) = problem.samples, problem.decode(unknowns)
+def _cost(unknowns: Array, problem: Problem) -> tuple[Array, Array]:
+    """Minus the log posterior, and the process's variance."""
+    samples, (correlation, inverse_lengths, nugget, _) = problem.samples, problem.decode(unknowns)
     spread, present = samples.spread[0], samples.present
     centres = (samples.x - samples.lower[None]) * inverse_lengths[None]
     y = (samples.y - weighted_mean(samples.y, samples.weights)[None])[:, 0] / spread
@@ -119,7 +129,8 @@ def _cost(unknowns: Array, problem: Problem) -> Array:
         variance = _variance(unknowns)
     # With a huge variance the jitter would pass for noise, and the samples would be missed.
     misfit = jnp.sum((rounding * found.coefficients / allowed) ** 2)
-    return found.cost(variance) + _prior_cost(unknowns) + present.sum() * jnp.log1p(misfit) / 2
+    penalty = _prior_cost(unknowns) + present.sum() * jnp.log1p(misfit) / 2
+    return found.cost(variance) + penalty, variance
 
 
 def tune(problem: Problem, candidates: list[Correlation]) -> Hyperparameters:
@@ -137,11 +148,11 @@ def tune(problem: Problem, candidates: list[Correlation]) -> Hyperparameters:
         )
 
     def cost(unknowns: Array, index: Array) -> tuple[Array, Array]:
-        return _cost(unknowns, with_candidate(frozen, index)), jnp.zeros(())
+        return _cost(unknowns, with_candidate(frozen, index))
 
     # Each candidate starts where the rougher one ended: a rough kernel has fewer false modes.
     starts = jnp.zeros((count, problem.samples.x.shape[1] + 1))
     inverse_curvature = 2 / (4 + frozen.samples.present.sum())
     best, index = best_descent(cost, starts, inverse_curvature, _TOLERANCE, warm_start=True)
     problem = with_candidate(problem, index)
-    return problem.decode(follow_minimum(_cost, best.point, problem))
+    return problem.decode(follow_minimum(_cost, (best.point, best.extra), problem)[0])

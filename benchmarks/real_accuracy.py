@@ -1,0 +1,87 @@
+"""Co-kriging beside its peers, on a folder that `real_cases.py` and `peers.py` have filled.
+
+An error is the RMSE over the truth's standard deviation, floored as in `accuracy.py`. Means of
+errors are geometric. A peer that fails counts as a constant prediction, with an error of 1.
+"""
+
+import csv
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from accuracy import FLOOR, score
+from timing import header, row
+
+import jaxsurr as js
+
+
+def problem_of(case):
+    return case.rsplit("-", 1)[0]
+
+
+def mean_error(errors):
+    return float(np.exp(np.log(np.maximum(list(errors), FLOOR)).mean()))
+
+
+def peers_errors(folder):
+    errors = defaultdict(lambda: defaultdict(list))
+    for line in csv.DictReader((folder / "peers.csv").read_text().splitlines()):
+        error = np.nan_to_num(float(line["nrmse"]), nan=1)
+        errors[problem_of(line["case"])][line["peer"]].append(error)
+    return {name: {peer: mean_error(e) for peer, e in row.items()} for name, row in errors.items()}
+
+
+def measure(case):
+    x, y, queries, truth = (case[name] for name in ("x_high", "y_high", "x_test", "y_test"))
+    model = js.fit(js.CoKrigingStructure(), x, y, low=(case["x_low"], case["y_low"]))
+    error, coverage = score(model(queries), js.predict_std(model, queries), truth)
+    alone, validation = js.fit(js.KrigingStructure(), x, y), js.cross_validate(model)
+    alone, alone_coverage = score(alone(queries), js.predict_std(alone, queries), truth)
+    return {
+        "error": error,
+        "coverage": coverage,
+        "over_alone": error / alone,
+        "alone_coverage": alone_coverage,
+        "over_estimate": error / max(validation.rmse / truth.std(), FLOOR),
+        "estimated_coverage": validation.coverage,
+        "nested": all((case["x_low"] == point).all(1).any() for point in x),
+    }
+
+
+def report(name, cases, error, best):
+    def column(key):
+        return [case[key] for case in cases]
+
+    row(
+        name,
+        f"{error:.3f}",
+        f"{error / best:.2f}",
+        f"{np.median(column('over_alone')):.2f}",
+        *(f"{np.mean(column(key)):.0%}" for key in ("coverage", "estimated_coverage")),
+        f"{np.median(column('over_estimate')):.2f}",
+    )
+
+
+def main(folder):
+    peers, results, errors = peers_errors(folder), {}, {}
+    titles = "Over the best peer's", "Over Kriging's alone", "Coverage", "Estimated"
+    header("Problem", "Error", *titles, "Error over its estimate")
+    for name in sorted(peers):
+        results[name] = [measure(np.load(path)) for path in sorted(folder.glob(f"{name}-*.npz"))]
+        errors[name] = mean_error(case["error"] for case in results[name])
+        report(name, results[name], errors[name], min(peers[name].values()))
+    cases, error = [case for each in results.values() for case in each], mean_error(errors.values())
+    report("**All**", cases, error, mean_error(min(each.values()) for each in peers.values()))
+
+    print()
+    for peer in next(iter(peers.values())):
+        print(f"Error over {peer}'s: {error / mean_error(e[peer] for e in peers.values()):.2f}")
+    for nested in True, False:
+        ratios = [case["over_estimate"] for case in cases if case["nested"] == nested]
+        print(f"Error over its estimate, {'' if nested else 'not '}nested: {np.median(ratios):.2f}")
+    print(f"Coverage of Kriging alone: {np.mean([case['alone_coverage'] for case in cases]):.0%}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

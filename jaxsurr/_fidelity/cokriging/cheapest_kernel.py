@@ -1,0 +1,74 @@
+"""The cheapest level's kernel and its hyperparameters."""
+
+import functools
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from ..._gp.conditioning import System, zero_mean
+from ..._gp.correlations import SHAPES, gaussian, matern, microscale
+from ..._gp.kernels import Kernel, by_feature, squared_distance, squared_offsets
+from ..._gp.noise import jitter, with_noise
+from ..._gp.warping import OutputWarp, warp_inputs
+from ..._numerics.linalg import dot
+from ..._numerics.tiles import in_tiles_of_width
+from .observations import Observations
+
+
+class CheapestPrior(NamedTuple):
+    """A constant, a smooth part, a rough part, and a function of each input alone, which may
+    change slowly with the others."""
+
+    input_warping: Float[Array, " d"]
+    theta: Float[Array, " d"]
+    ridge: Float[Array, " d"]
+    """A direction whose squared offsets add to the distance (Vivarelli and Williams, 1999)."""
+    additive_theta: Float[Array, " d"]
+    additive_variances: Float[Array, " d"]
+    interaction_theta: Float[Array, ""]
+    """It multiplies the squared distance, as `rough_theta` does."""
+    interaction_variance: Float[Array, ""]
+    rough_theta: Float[Array, ""]
+    rough_variance: Float[Array, ""]
+    microscale_variance: Float[Array, ""] | None
+    """Of detail too fine to resolve, which takes the place of noise where there is none."""
+    warp: OutputWarp
+    nugget: Float[Array, ""]
+    """The noise's variance over `amplitude`."""
+    amplitude: Float[Array, ""]
+    """The variance that multiplies the kernel."""
+
+    @property
+    def kernel(self) -> Kernel:
+        def features(points: Array) -> Array:
+            warped = warp_inputs(points, self.input_warping)
+            return jnp.hstack([warped, dot(warped, self.ridge)[:, None]])
+
+        def one_by_one(squares: Array) -> Array:
+            each = gaussian(by_feature(self.additive_theta, squares[:-1]))
+            return by_feature(self.additive_variances, each).sum(0)
+
+        offsets = squared_offsets(features)
+        square = squared_distance(offsets, jnp.append(self.theta, 1))
+        rough = square.map(lambda s: matern(self.rough_theta / 5 * s, SHAPES["matern52"]))
+        slow = (square * self.interaction_theta).map(gaussian)
+        additive = offsets.map(one_by_one) * (slow * self.interaction_variance + 1)
+        total = 1 + square.map(gaussian) + rough * self.rough_variance + additive
+        if self.microscale_variance is None:
+            return total
+        return total + offsets.map(lambda s: microscale(s[:-1].sum(0))) * self.microscale_variance
+
+    @property
+    def variance(self) -> Float[Array, ""]:
+        """The kernel's diagonal, which is the same everywhere."""
+        finest = 0 if self.microscale_variance is None else self.microscale_variance
+        additive = self.additive_variances.sum() * (1 + self.interaction_variance)
+        return 2 + self.rough_variance + additive + finest
+
+    def system(self, observed: Observations) -> System:
+        points, present = observed.points, observed.present
+        rows = functools.partial(self.kernel.matrix, b=points)
+        covariance = in_tiles_of_width(rows, points, max(points.size // 8, 1))
+        matrix = with_noise(covariance, self.nugget, observed.weights)
+        return zero_mean(matrix, jitter(self.variance, present), present)
