@@ -17,7 +17,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 MEMBERS = 32
 _STEPS = 200
-_FIRST_STEP, _LAST_STEP = 0.07, 0.04
+_FIRST_STEP, _LAST_STEP = 0.08, 0.045
 """Longer steps make the chains chaotic, and they magnify rounding errors."""
 _MEMORY = 0.97
 _STRONGEST = 10.0

@@ -140,12 +140,6 @@ def _cost(noise: Noise, unknowns: Array, problem: _Problem) -> tuple[Array, Arra
     return found.cost(amplitude) + dot(unknowns, unknowns) / 2 + ridge_cost - stretch, amplitude
 
 
-def _distinct_values(merged: Samples) -> Float[Array, " d"]:
-    columns, present = merged.unit_x.T, merged.present
-    alike = present[None, None] & (jnp.abs(columns[:, :, None] - columns[:, None]) < 1e-4)
-    return dot(1 / jnp.maximum(alike.sum(2).astype(columns.dtype), 1), present)
-
-
 def outliers_of(
     prior: CheapestPrior, observed: Observations, surprise: Any = _OUTLIER
 ) -> Bool[Array, " n"]:
@@ -166,7 +160,8 @@ def tune_cheapest(merged: Samples, noise: Noise) -> tuple[Units, CheapestPrior, 
         merged = merged.replace(x=merged.x[rows], y=merged.y[rows], weights=merged.weights[rows])
     frozen, cost = lax.stop_gradient(merged), functools.partial(_cost, noise._replace(known=None))
 
-    distinct = _distinct_values(frozen)
+    unit = Observations(frozen.unit_x, frozen.y[:, 0], frozen.weights)
+    distinct = dot(1 / unit.ties(), unit.present)
 
     def descend(problem: _Problem) -> tuple[Array, Array]:
         curvature = 1 / (4 + problem.observed.present.sum())

@@ -126,6 +126,7 @@ class Unknowns(NamedTuple):
         rho: Float[Array, ""],
         cheapest_theta: Float[Array, " d"],
         cheapest_warping: Float[Array, " d"],
+        on_grid: Float[Array, ""],
     ) -> LevelKernel:
         """A constant input has a cheapest theta of 0."""
         logarithms = priors.from_standard([*PARTS.values(), *THETAS.values()], self.shared)
@@ -133,6 +134,9 @@ class Unknowns(NamedTuple):
         unusual = jnp.exp(2 * priors.UNUSUAL_PARTS * self.unusual_parts)
         unusual *= priors.odds(priors.ANY_UNUSUAL, self.unusual_parts) ** 2
         variances *= jnp.where(only("scale", "linear", "curvature", "interaction"), 1, unusual)
+        variances += (
+            jnp.where(only("curvature", "interaction"), priors.UNSEEN_QUADRATIC, 0) * on_grid
+        )
         variances /= 1 + variances / priors.LARGEST_VARIANCE
         variances *= jnp.where(only(*_USE_BELOW), priors.odds(priors.TRUST, self.trust) ** 2, 1)
 
@@ -153,7 +157,7 @@ class Unknowns(NamedTuple):
             thetas=thetas,
             pivot=priors.PIVOT * self.pivot,
             input_theta=input_theta,
-            input_variances=shares * jnp.exp(2 * own_variances),
+            input_variances=shares * (jnp.exp(2 * own_variances) + on_grid),
             input_warping=priors.INHERITANCE * cheapest_warping + warping,
             rho=rho,
             microscale_variance=None,

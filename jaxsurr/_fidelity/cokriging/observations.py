@@ -65,6 +65,12 @@ class Observations(NamedTuple):
     def without(self, rows: Bool[Array, " n"]) -> "Observations":
         return Observations(self.points, *(jnp.where(rows, 0, column) for column in self[1:]))
 
+    def ties(self) -> Float[Array, "d n"]:
+        """For each input and sample, how many samples have that value, itself among them."""
+        columns = self.points.T
+        alike = jnp.abs(columns[:, :, None] - columns[:, None]) < 1e-4
+        return jnp.maximum((alike & self.present[None, None]).sum(2).astype(columns.dtype), 1)
+
     def at_points(self, values: Float[Array, " n"], points: Array) -> tuple[Array, Array]:
         """The `values` of the samples that coincide with these points, and 1 where one does."""
         shares = self.present[None] * coincident.matrix(points, self.points)

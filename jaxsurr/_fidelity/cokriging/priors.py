@@ -72,7 +72,7 @@ THETAS = {
 }
 UNUSUAL_PARTS = 0.6
 """The deviation of a factor on all parts but the first two and the last two."""
-ANY_UNUSUAL = Prior(4.0, 3.0)
+ANY_UNUSUAL = Prior(4.0, 3.5)
 """Of the log odds that they are there at all. An exact relation then needs few samples."""
 LARGEST_VARIANCE = 50.0
 """Of any part. More would add rounding errors, and no freedom."""
@@ -85,14 +85,16 @@ LEAST_RELEVANCE = 0.05
 """An input that the cheapest level ignores, or is linear in, may still matter above it."""
 INHERITANCE = 0.5
 """The share of the cheapest level's warping, and of its log lengths, expected to carry over."""
-TRUST = Prior(3.0, 4.0)
-"""Of the log odds that the level below says more than its plane does. One in four doubts it."""
-CARRY = Prior(0.0, 3.0)
+TRUST = Prior(3.8, 4.0)
+"""Of the log odds that the level below says more than its plane does. One in six doubts it."""
+CARRY = Prior(1.5, 3.0)
 """Of the log odds that what the level below smooths away is detail of this one, and not noise."""
 WARPED = Prior(2.8, 4.0)
 """Of the log odds that this level is simpler in the cheapest one's warped units than in its own."""
 SHARPNESS = 0.7
 """The deviation of the log of this level's sharpness over the cheapest one's."""
+UNSEEN_QUADRATIC = 0.1
+"""The least variance of "curvature" and "interaction" in a design that repeats its values."""
 UNSEEN_SCALE = 0.3
 """The deviation of rho over its prior mean, where the samples say nothing about it."""
 UNSEEN_SLOPE = 0.4

@@ -50,6 +50,13 @@ def choose_scaling(
     return FeatureScaling(offset, gradient_scale, rho, slopes, seen, centroid, unseen)
 
 
+def gridded(observed: Observations, units: Units) -> Float[Array, ""]:
+    """1 for a design whose inputs take the same values again and again, and 0 if scattered."""
+    others = dot(units.inverse_ranges > 0, observed.ties() - 1) / units.varying
+    share = observed.average(others) / jnp.maximum(observed.present.sum() - 1, 1)
+    return jnp.clip(10 * share - 1.5, 0, 1)
+
+
 def _scatter(observed: Observations, ridge: Any) -> tuple[Array, Array, Array]:
     """The points' mean, their offsets from it, and the inverse of `1 + covariance / ridge`."""
     shares = equal_shares(observed.present)

@@ -16,6 +16,7 @@ from .level import AbstractLevel, CachedPosterior
 from .level_kernel import Unknowns, only
 from .member import Below, FeatureScaling, Inherited, Member, View
 from .observations import Observations, Units
+from .scaling import gridded
 
 MAX_TUNING_ROWS = 256
 _JITTER_MARGIN = 20.0
@@ -136,9 +137,11 @@ def tune_upper(
     observed, cheapest = data.observed, below.at(0).prior  # pyright: ignore[reportAttributeAccessIssue]
     zeros, named = ravel_pytree(Unknowns.zeros(len(cheapest.theta)))
 
+    on_grid = gridded(observed, units)
+
     def decode(standard: Array, rho: Array, microscale_variance: Array | None = None) -> Member:
         unknowns = named(standard)
-        kernel = unknowns.decode(rho, cheapest.theta, cheapest.input_warping)
+        kernel = unknowns.decode(rho, cheapest.theta, cheapest.input_warping, on_grid)
         kernel = kernel._replace(microscale_variance=microscale_variance)
         if not noise.learnt:
             variances = jnp.where(only("noise"), noise.known / units.scale**2, kernel.variances)
