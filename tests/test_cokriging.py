@@ -119,7 +119,9 @@ def test_bad_cheap_runs_are_left_out(values):
         return np.concatenate([cheap(x[: -len(values)]), values])
 
     without = fit(expensive, x_low=X_LOW[: -len(values)])
-    assert_close(fit(expensive, spoilt)(QUERIES), without(QUERIES), 2e-3)
+    model = fit(expensive, spoilt)
+    assert_close(model(QUERIES), without(QUERIES), 2e-3)
+    assert f"outliers = '{', '.join(map(str, range(50 - len(values), 50)))}'" in repr(model)
 
 
 def test_a_step_in_the_cheap_level_is_not_taken_for_bad_runs():

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from ..._data.samples import Samples
@@ -82,7 +83,11 @@ class CheapestLevel(AbstractLevel):
         return (self.prior.nugget * self.prior.amplitude * self.units.scale**2)[None]
 
     def hyperparameters(self) -> dict[str, Any]:
-        return {"noise": self.noise_variance()[0]}
+        outliers = np.flatnonzero(np.asarray(self.observed.weights) < 0)
+        return {
+            "noise": self.noise_variance()[0],
+            "outliers": ", ".join(map(str, outliers)) or "none",
+        }
 
     def compact(self) -> Self:
         return dataclasses.replace(self, factor=None)

@@ -54,6 +54,7 @@ class Observations(NamedTuple):
     points: Float[Array, "n d"]
     values: Float[Array, " n"]
     weights: Float[Array, " n"]
+    """Negative for an outlier."""
 
     @property
     def present(self) -> Bool[Array, " n"]:
@@ -63,7 +64,8 @@ class Observations(NamedTuple):
         return (equal_shares(self.present) * values).sum()
 
     def without(self, rows: Bool[Array, " n"]) -> "Observations":
-        return Observations(self.points, *(jnp.where(rows, 0, column) for column in self[1:]))
+        weights = jnp.where(rows, -self.weights, self.weights)
+        return Observations(self.points, jnp.where(rows, 0, self.values), weights)
 
     def ties(self) -> Float[Array, "d n"]:
         """For each input and sample, how many samples have that value, itself among them."""
