@@ -30,10 +30,6 @@ class AbstractSurrogate(eqx.Module):
     def evaluate_batch(self, points: Float[Array, "m d"]) -> Float[Array, "m k"]:
         return in_tiles(jax.vmap(self.evaluate), points, LARGE_TILE)
 
-    def evaluate_few(self, points: Float[Array, "m d"]) -> Float[Array, "m k"]:
-        """The outputs at a few points, for a surrogate that has a way which is quicker to trace."""
-        return jax.vmap(self.evaluate)(points)
-
     def hyperparameters(self) -> dict[str, Any]:
         """What the fit chose, by name and in the user's units, for printing."""
         return {}

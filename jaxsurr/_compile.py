@@ -76,6 +76,8 @@ def compiling(
 
 
 def _options(effort: Effort) -> dict[str, Any]:
+    if effort is Effort.FULL:
+        return {"xla_cpu_prefer_vector_width": 512}  # the default leaves half of AVX-512 idle
     options = {
         "xla_backend_optimization_level": int(effort),
         "xla_cpu_parallel_codegen_split_count": 1,
@@ -101,20 +103,18 @@ def compiled(
         each: jax.jit(
             noted,
             static_argnums=static_argnums,
-            compiler_options=None if each is Effort.FULL else _options(each),
+            compiler_options=None if each is None else _options(each),
         )
-        for each in Effort
+        for each in (*Effort, None)
     }
     _programs.extend(jits.values())
 
     @functools.wraps(function)
     def run(*arguments: Any) -> Any:
         if not is_eager():
-            return jits[Effort.FULL](*arguments)
+            return jits[None](*arguments)
         chosen = (_effort.get() or Effort.LEAST) if effort is None else effort
-        if chosen is not Effort.FULL and jax.default_backend() != "cpu":
-            chosen = Effort.FULL
-        result = jits[chosen](*arguments)
+        result = jits[chosen if jax.default_backend() == "cpu" else None](*arguments)
         if traced:
             traced.clear()
             _free_programs()

@@ -13,11 +13,10 @@ from .._api.screening import Screening, screen_ahead, screen_levels, screened_sa
 from .._api.state import State, fit_effort, fit_state
 from .._base import AbstractSurrogate
 from .._compile import Effort, compiled, compiling
+from .._data.arrays import namespace
 from .._fidelity.additive import VariableFidelityStructure
 from .._fidelity.levels import fit_levels, samples_for
-from .._numerics.elementary import nonzero
-from .._numerics.neighbours import first_within
-from .._numerics.repeats import REPEAT_GAP
+from .._numerics.repeats import first_repeats_on_host
 from .._numerics.scaling import inverse_ranges
 
 _MAX_REFITS = 50
@@ -77,9 +76,7 @@ def held_out(state: State, wanted: Bool[np.ndarray, " n"]) -> Errors:
 
 def _first_repeats(state: State, x: np.ndarray, usable: np.ndarray) -> Int[np.ndarray, " n"]:
     lower, upper = np.asarray(state.dataset.box)
-    first, rows = np.arange(len(x)), np.flatnonzero(usable)
-    first[rows] = rows[first_within((x[rows] - lower) * inverse_ranges(lower, upper), REPEAT_GAP)]
-    return first
+    return first_repeats_on_host((x - lower) * inverse_ranges(lower, upper), usable)
 
 
 def _without_twins(state: State, wanted: Bool[np.ndarray, " n"], errors: Errors) -> Errors:
@@ -96,10 +93,7 @@ def _without_twins(state: State, wanted: Bool[np.ndarray, " n"], errors: Errors)
     residuals = errors.residuals + lone.residuals[twins] - below.y[twins] + posterior.mean(top.x)
     variances = errors.variances
     if has_bands(cheaper.surrogate):
-        noise = (
-            np.asarray(posterior.noise_variance())[None]
-            / np.where(has_twin, below.weights[twins], 1)[:, None]
-        )
+        noise = _noise(posterior, below.weights)[twins]
         variances = variances + np.maximum(lone.variances[twins] - noise, 0)
     return errors.where(has_twin, (residuals, variances))
 
@@ -113,10 +107,13 @@ def _retuned(state: State, left_out: Bool[np.ndarray, " n"]) -> tuple[Any, Any]:
     if not has_bands(again.surrogate):
         return top.y - posterior.mean(top.x), None
     means, variances = posterior.moments(top.x)
-    noise = (
-        np.asarray(posterior.noise_variance())[None] / np.where(left_out, top.weights, 1)[:, None]
-    )
-    return top.y - means, variances + noise
+    return top.y - means, variances + _noise(posterior, top.weights)
+
+
+def _noise(posterior: Posterior, weights: Any) -> Any:
+    """Each row's variance."""
+    _, variances = namespace(posterior.noise_variance())
+    return variances[None] / (weights + (weights == 0))[:, None]
 
 
 @compiled
@@ -138,8 +135,8 @@ def _refitted(
         surrogate = fit_levels(state.structure, state.surrogate, (*cheaper, remaining), state.key)
         residuals, variance = samples.y - surrogate.evaluate_batch(samples.x), None
         if has_bands(surrogate):
-            noise = surrogate.noise_variance()[None] / nonzero(samples.weights)[:, None]
-            variance = Posterior(surrogate, state.results[-1]).variance(samples.x) + noise
+            posterior = Posterior(surrogate, state.results[-1])
+            variance = posterior.variance(samples.x) + _noise(posterior, samples.weights)
         return jax.tree.map(
             lambda rows: jnp.where(left_out[:, None], rows, 0), (residuals, variance)
         )

@@ -60,7 +60,7 @@ class Posterior(NamedTuple):
 
     def means_to_descend(self, points: Points) -> Float[Array, "m k"]:
         """At a few points, without the guards and rules that would take long to trace."""
-        return self.surrogate.evaluate_few(points)
+        return self.surrogate.evaluate_batch(points)
 
     def moments_to_descend(self, points: Points) -> tuple[Array, Array]:
         return self.surrogate.moments(points)
@@ -70,7 +70,7 @@ class Posterior(NamedTuple):
         return covariance_with(self.surrogate, a, b, fidelity)
 
     def noise_variance(self) -> Float[Array, " k"]:
-        return self.surrogate.noise_variance()
+        return _noise_variance(self.surrogate)
 
     def guarded(self, ask: Callable[[Points], Any], points: Points) -> Any:
         """`ask(points)`, whose arrays end in the axes `(m, k)`."""
@@ -83,6 +83,11 @@ class Posterior(NamedTuple):
             return nan_unless(jnp.broadcast_to(finite & (self.result == 0), values.shape), values)
 
         return jax.tree.map(mark, ask(jnp.where(finite, points, 0).astype(self.result.dtype)))
+
+
+@compiled
+def _noise_variance(surrogate: AbstractSurrogate) -> Float[Array, " k"]:
+    return surrogate.noise_variance()
 
 
 def _evaluate(surrogate: AbstractSurrogate, point: Float[Array, " d"]) -> Float[Array, " k"]:

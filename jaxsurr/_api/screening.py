@@ -39,10 +39,11 @@ def screen_ahead(structure: AbstractStructure, dataset: Dataset) -> Screening | 
     if not is_hurried():
         return None
     on_host, rows = jax.device_get((structure, dataset))
-    lower, upper = rows.replace(bounds=(None, None)).domain() if rows.box is None else rows.box
+    rows = rows.replace(bounds=(None, None), known_counts=None)
+    box: Any = np.stack(rows.domain()) if rows.box is None else rows.box
     for level, by in zip(rows.levels, structures_by_level(on_host, len(rows.levels)), strict=True):
-        if needs_screening(level.x[level.usable], lower, upper, by.exactness()):
-            return screen_levels(structure, dataset)
+        if needs_screening(level.x[level.usable], *box, by.exactness()):
+            return screen_levels(structure, rows.replace(box=box))
     none: list[Any] = [np.zeros(level.capacity, bool) for level in rows.levels]
     return tuple(Screened(t.x, Faults(no, no)) for t, no in zip(rows.levels, none, strict=True))
 

@@ -15,7 +15,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from .._numerics.elementary import nonzero
-from .._numerics.kernels import pairwise_offsets, squared_norm
+from .._numerics.kernels import longest_offset, pairwise_offsets, squared_norm
 from .._numerics.local_slope import expected_slope
 from .._numerics.neighbours import indices, kd_tree, on_host
 from .._numerics.repeats import MAX_FOR_ALL_PAIRS, REPEAT_GAP, average_repeats
@@ -196,7 +196,7 @@ def _judge(
     spacing: Float[Array, ""],
 ) -> _Survey:
     """Each of `m` rows against `l` others. `rises` are of the fitted values, then the outputs."""
-    gaps = _gaps(offsets)
+    gaps = longest_offset(offsets)
     distinct = present & (gaps >= REPEAT_GAP)
     # Over the longest offset alone, a slope in a chance direction is about the gradient's length.
     credible = jnp.maximum(_CREDIBLE * rises[..., 0], _INHERITED * rises[..., 1])
@@ -245,7 +245,7 @@ def _surprising_repeats(
 
     def partners_of(tile: Array) -> Array:
         own = tile[:, 0].astype(int)
-        gaps = _gaps(pairwise_offsets(x[own], x))
+        gaps = longest_offset(pairwise_offsets(x[own], x))
         near = present[None] & (gaps >= REPEAT_GAP) & (gaps < _NEAR * spacing)
         return jnp.where(near, rows[None], own[:, None]).min(1)
 
@@ -253,7 +253,7 @@ def _surprising_repeats(
         pending, first = carry
         row = jnp.argmax(pending)
         offsets, rises, partner = x - x[row][None], (y - y[row][None])[..., 0], partners[row]
-        gaps, length = _gaps(list(offsets.T)), nonzero(jnp.linalg.norm(offsets[partner]))
+        gaps, length = longest_offset(list(offsets.T)), nonzero(jnp.linalg.norm(offsets[partner]))
         far = present & (gaps >= _NEAR * spacing)
         slope, deviation = expected_slope(
             offsets, rises, far | (rows == row), offsets[partner] / length
@@ -271,15 +271,11 @@ def _surprising_repeats(
     return lax.while_loop(lambda c: c[0].any(), judge_next, (pending, rows + 0 * pending))[1]
 
 
-def _gaps(offsets: list[Float[Array, "*pairs"]]) -> Float[Array, "*pairs"]:
-    return functools.reduce(jnp.maximum, map(jnp.abs, offsets))
-
-
 def _any_close(x: Float[Array, "n d"], present: Bool[Array, " n"], reach: Array) -> Bool[Array, ""]:
     x = jnp.where(present[:, None], x, jnp.finfo(x.dtype).max ** 0.5)
 
     def least_gaps(tile: Array) -> Array:
-        gaps = _gaps(pairwise_offsets(tile, x))
+        gaps = longest_offset(pairwise_offsets(tile, x))
         return jnp.where(gaps < REPEAT_GAP, 1, gaps).min(1)
 
     return in_tiles_of_width(least_gaps, x, len(x)).min() < reach

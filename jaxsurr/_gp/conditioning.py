@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float
 
 from .._numerics.elementary import nonzero
 from .._numerics.linalg import cholesky, dot, inverse_cholesky, refined_solve, solve_lower
+from .kernels import Pairs
 
 
 class Cholesky(NamedTuple):
@@ -19,11 +20,11 @@ class Cholesky(NamedTuple):
 
     lower: Float[Array, "n n"]
 
-    def whiten(self, rows: Float[Array, "m n"]) -> Float[Array, "m n"]:
-        return solve_lower(self.lower, rows.T).T
+    def whiten(self, columns: Float[Array, "n m"]) -> Float[Array, "n m"]:
+        return solve_lower(self.lower, columns)
 
-    def unwhiten(self, rows: Float[Array, "m n"]) -> Float[Array, "m n"]:
-        return solve_lower(self.lower, rows.T, transpose=True).T
+    def unwhiten(self, columns: Float[Array, "n m"]) -> Float[Array, "n m"]:
+        return solve_lower(self.lower, columns, transpose=True)
 
 
 class InverseCholesky(NamedTuple):
@@ -32,24 +33,43 @@ class InverseCholesky(NamedTuple):
     inverse: Float[Array, "n n"]
     """With zeros for the absent samples. All 0 if the matrix has no factor."""
 
-    def whiten(self, rows: Float[Array, "m n"]) -> Float[Array, "m n"]:
-        return dot(rows, self.inverse.T)
+    def whiten(self, columns: Float[Array, "n m"]) -> Float[Array, "n m"]:
+        return dot(self.inverse, columns)
 
-    def unwhiten(self, rows: Float[Array, "m n"]) -> Float[Array, "m n"]:
-        return dot(rows, self.inverse)
+    def unwhiten(self, columns: Float[Array, "n m"]) -> Float[Array, "n m"]:
+        return dot(self.inverse.T, columns)
 
 
 Factor = Cholesky | InverseCholesky
+"""Its two methods in turn solve a system. The inverse matrix would lose twice as many digits."""
 
 
-def kriging_weights(factor: Factor, cross: Float[Array, "m n"]) -> Float[Array, "m n"]:
-    """`cross` times the inverse matrix. The inverse itself would lose twice as many digits."""
-    return factor.unwhiten(factor.whiten(cross))
+class Cross(NamedTuple):
+    """The covariance of the samples with some points. The compiler drops what is not read."""
+
+    matrix: Float[Array, "*batch n m"]
+    whitened: Float[Array, "*batch n m"]
+    kriging_weights: Float[Array, "*batch n m"]
+
+    @classmethod
+    def of(cls, factor: Factor, matrix: Float[Array, "n m"]) -> "Cross":
+        whitened = factor.whiten(matrix)
+        return cls(matrix, whitened, factor.unwhiten(whitened))
+
+    @property
+    def rounding_growth(self) -> Float[Array, "*batch m"]:
+        """A posterior covariance has about this many times the rounding errors of the prior's."""
+        return 3 * (1 + jnp.abs(self.kriging_weights).sum(-2))
 
 
-def rounding_growth(weights: Float[Array, "*points n"]) -> Float[Array, "*points"]:
-    """A posterior covariance has about this many times the rounding errors of the prior's."""
-    return 3 * (1 + jnp.abs(weights).sum(-1))
+def explained(crosses: Pairs) -> Array:
+    """What the samples take from a prior covariance. Only the first points need a solve."""
+    a, b = crosses.a, crosses.b
+    return (
+        crosses.inner(a.whitened, a.whitened)
+        if b is None
+        else crosses.inner(a.kriging_weights, b.matrix)
+    )
 
 
 def equal_shares(present: Bool[Array, " n"]) -> Float[Array, " n"]:
@@ -88,7 +108,7 @@ class System(NamedTuple):
             return product if self.size is None else product + self.size * (rows - project(rows))
 
         solved = refined_solve(
-            multiply, lambda rows: kriging_weights(factor, rows), project(values)
+            multiply, lambda rows: factor.unwhiten(factor.whiten(rows.T)).T, project(values)
         )
         coefficients = project(solved)
         misses = dot(coefficients, matrix) - values
@@ -124,6 +144,6 @@ def leave_one_out(
 
     `rows` is the identity, or with an unknown mean its `contrasts`.
     """
-    precisions = (factor.whiten(rows) ** 2).sum(1)
+    precisions = (factor.whiten(rows.T) ** 2).sum(0)
     variances = jnp.where(precisions > 0, 1 / nonzero(precisions), 0)
     return coefficients * variances[None], variances

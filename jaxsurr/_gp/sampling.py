@@ -1,9 +1,9 @@
 """A weighted ensemble of hyperparameters, from short chains of Langevin dynamics
 (preconditioned as by Li et al., 2016, and with the noise of Leimkuhler and Matthews, 2013).
 
-No step is accepted or rejected, and chains are seldom compared. So the ensemble follows the data
-continuously nearly everywhere, which keeps a model the same, up to rounding, in other units, and
-lets derivatives pass through the chains.
+No step is accepted or rejected, and no chain is resampled. So the ensemble follows the data
+continuously, which keeps a model the same, up to rounding, in other units, and lets derivatives
+pass through the chains.
 """
 
 import functools
@@ -17,17 +17,17 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 MEMBERS = 32
 _STEPS = 200
-_FIRST_STEP, _LAST_STEP = 0.08, 0.045
+_FIRST_STEP, _LAST_STEP = 0.04, 0.018
 """Longer steps make the chains chaotic, and they magnify rounding errors."""
+_MOMENTUM = 0.6
+"""It carries short steps as far as long ones."""
 _MEMORY = 0.97
-_STRONGEST = 10.0
+_STRONGEST = 20.0
 _TEMPERING_SHARE = 0.2
 """Over this share of the steps the likelihood is brought in, so that the chains explore first."""
-_FAIR_LAG = 4.0
+_FAIR_LAG = 5.0
 """Draws from one mode differ by about this in log likelihood, and deserve equal weights. A chain
 that is further behind the best is stuck in a worse mode."""
-_HOPELESS_LAG = 6.0
-_RIVALRY_PERIOD = 16
 _FEW_SAMPLES = 32
 """With more, the posterior narrows: each doubling halves the chains, and shortens their steps."""
 _LEAST_CHAINS = 4
@@ -38,20 +38,12 @@ Likelihood = Callable[[Float[Array, " p"], Any], tuple[Float[Array, ""], Any]]
 
 class _Chain(NamedTuple):
     unknowns: Float[Array, " p"]
+    velocity: Float[Array, " p"]
     mean_square: Float[Array, " p"]
     """Of recent gradients. It estimates the curvature, and scales the steps."""
     score: Float[Array, ""]
     """The recent mean of the log likelihood."""
     result: Any
-
-
-def _resample(chains: _Chain, step: Array, active: Array) -> _Chain:
-    """Now and then, moves each chain that is hopelessly behind a rival to the rival's place."""
-    own = jnp.arange(MEMBERS)
-    rivals = (own + step // _RIVALRY_PERIOD) % active
-    due = (step % _RIVALRY_PERIOD == 0) & (step > 2 * _TEMPERING_SHARE * _STEPS)
-    sources = jnp.where(due & (chains.score[rivals] - chains.score > _HOPELESS_LAG), rivals, own)
-    return chains._replace(unknowns=chains.unknowns[sources], score=chains.score[sources])
 
 
 def _map_first(function: Callable, active: Array, chains: _Chain, noises: Array) -> _Chain:
@@ -98,10 +90,13 @@ def sample_ensemble(
         mean_square = jnp.where(
             progress == 0, force**2, _MEMORY * chain.mean_square + (1 - _MEMORY) * force**2
         )
-        shortening = (_LAST_STEP / _FIRST_STEP / crowding**2) ** progress
+        shortening = (_LAST_STEP / _FIRST_STEP / crowding) ** progress
         step = _FIRST_STEP * shortening / jnp.sqrt(1 + mean_square)
+        velocity = _MOMENTUM * chain.velocity + step * force
+        velocity += jnp.sqrt(2 * (1 - _MOMENTUM) * step) * noise
         return _Chain(
-            chain.unknowns + step * force + jnp.sqrt(2 * step) * noise,
+            chain.unknowns + velocity,
+            velocity,
             mean_square,
             0.9 * chain.score + 0.1 * jnp.where(finite, jnp.maximum(value, -1e4), -1e4),
             jax.tree.map(lambda new, old: jnp.where(finite, new, old), result, chain.result),
@@ -112,14 +107,14 @@ def sample_ensemble(
         noises, step = inputs
         each = functools.partial(advance, step / _STEPS)
         if len(present) <= _FEW_SAMPLES:
-            return _resample(jax.vmap(each)(chains, noises), step, active), None
-        return _resample(_map_first(each, active, chains, noises), step, active), None
+            return jax.vmap(each)(chains, noises), None
+        return _map_first(each, active, chains, noises), None
 
-    chains = jax.vmap(lambda start: _Chain(start, start, jnp.zeros(()), initial))(draws[0])
+    chains = jax.vmap(lambda start: _Chain(start, 0 * start, start, jnp.zeros(()), initial))(draws[0])
     chains, _ = lax.scan(advance_all, chains, (noises, jnp.arange(_STEPS)))
 
     # Members beyond the active chains repeat them.
     results, scores = jax.tree.map(
         lambda leaf: leaf[jnp.arange(MEMBERS) % active], (chains.result, chains.score)
     )
-    return results, jax.nn.softmax(jax.nn.log_sigmoid(_FAIR_LAG - (scores.max() - scores)))
+    return results, jax.nn.softmax(jax.nn.log_sigmoid(2 * (_FAIR_LAG - (scores.max() - scores))))

@@ -23,7 +23,7 @@ def _continued(
     return value + slope * (x - inside), slope
 
 
-def warp_inputs(points: Float[Array, "m d"], warping: Float[Array, " d"]) -> Float[Array, "m d"]:
+def warp_inputs(points: Float[Array, "d m"], warping: Float[Array, " d"]) -> Float[Array, "d m"]:
     """`exp(warping * input)` with a range of 1, for points near the box from -1/2 to 1/2."""
     # The formula is 0 / 0 for no warping.
     warping = warping[:, None] + jnp.where(warping < 0, -1, 1)[:, None] * epsilon(warping) ** 0.5
@@ -32,7 +32,7 @@ def warp_inputs(points: Float[Array, "m d"], warping: Float[Array, " d"]) -> Flo
         growth = jnp.expm1(warping * x)
         return growth, warping * (1 + growth)
 
-    return (_continued(exponential, points.T, -1, 1)[0] / (2 * jnp.sinh(warping / 2))).T
+    return _continued(exponential, points, -1, 1)[0] / (2 * jnp.sinh(warping / 2))
 
 
 class OutputWarp(NamedTuple):

@@ -1,7 +1,7 @@
 """The sum `coefficients @ kernel(point - centres)`, where a kernel model spends its time."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from .kernels import AbstractKernel
 from .linalg import dot
 from .pointwise import accelerated
-from .tiles import LARGE_TILE, in_tiles, in_tiles_of_width
+from .tiles import LARGE_TILE, divide_up, in_tiles, in_tiles_of_width
 
 
 class Terms(NamedTuple):
@@ -21,24 +21,25 @@ class Terms(NamedTuple):
 
 
 def _add_blocks(
-    add: Callable[[Array, Terms], Array], zero: Array, terms: Terms, size: int
+    add: Callable[[Array, Terms], Array], zero: Array, terms: Terms, size: int, rows: Any
 ) -> Array:
-    """Folds `add` over the terms, `size` at a time. Padding has coefficients of 0."""
+    """Folds `add` over the first `rows` terms, `size` at a time. Padding has coefficients of 0."""
+    centres, coefficients = (
+        jnp.pad(each, ((0, -len(each) % size), (0, 0))).reshape(-1, size, each.shape[1])
+        for each in terms[1:]
+    )
 
-    def blocks(rows: Array) -> Array:
-        return jnp.pad(rows, ((0, -len(rows) % size), (0, 0))).reshape(-1, size, rows.shape[1])
+    def step(block: Array, total: Array) -> Array:
+        return add(total, Terms(terms.kernel, centres[block], coefficients[block]))
 
-    def step(total: Array, block: tuple[Array, Array]) -> tuple[Array, None]:
-        return add(total, Terms(terms.kernel, *block)), None
-
-    return lax.scan(step, zero, (blocks(terms.centres), blocks(terms.coefficients)))[0]
+    return lax.fori_loop(0, divide_up(rows, size), step, zero)
 
 
 def _by_product(terms: Terms, points: Float[Array, "m d"]) -> Float[Array, "m k"]:
     return dot(terms.kernel.matrix(points, terms.centres), terms.coefficients)
 
 
-def _by_accumulation(terms: Terms, points: Float[Array, "m d"]) -> Float[Array, "m 1"]:
+def _by_accumulation(terms: Terms, rows: Any, points: Float[Array, "m d"]) -> Float[Array, "m 1"]:
     """Adds a few terms at a time to one total a point, so the kernel's values are never stored."""
     columns = points.T
 
@@ -50,7 +51,7 @@ def _by_accumulation(terms: Terms, points: Float[Array, "m d"]) -> Float[Array, 
 
     # Compilation time grows with terms times inputs.
     size = max(1, min(8, 160 // len(columns)))
-    return _add_blocks(add, jnp.zeros_like(columns[0]), terms, size)[:, None]
+    return _add_blocks(add, jnp.zeros_like(columns[0]), terms, size, rows)[:, None]
 
 
 def _values(terms: Terms, points: Float[Array, "m d"], models: int) -> Float[Array, "m k"]:
@@ -59,7 +60,10 @@ def _values(terms: Terms, points: Float[Array, "m d"], models: int) -> Float[Arr
         return in_tiles_of_width(lambda tile: _by_product(terms, tile), points, width)
 
     def accumulate(points: Array) -> Array:
-        return in_tiles(lambda tile: _by_accumulation(terms, tile), points, LARGE_TILE)
+        rows = len(terms.centres)
+        if models == 1:  # spare rows come last, and one model can stop before them
+            rows = jnp.where(terms.coefficients[:, 0] != 0, jnp.arange(rows) + 1, 0).max()
+        return in_tiles(lambda tile: _by_accumulation(terms, rows, tile), points, LARGE_TILE)
 
     count = points.shape[0]
     many = not isinstance(count, int) or (count >= 32 and count * models >= 4096)
@@ -86,7 +90,7 @@ def _differentiable(terms: Terms, point: Float[Array, " d"]) -> Float[Array, " k
     def add(total: Array, block: Terms) -> Array:
         return total + _by_product(block, point[None])[0]
 
-    return _add_blocks(add, jnp.zeros_like(terms.coefficients[0]), terms, 32)
+    return _add_blocks(add, jnp.zeros_like(terms.coefficients[0]), terms, 32, len(terms.centres))
 
 
 kernel_sum = accelerated(_differentiable, _values, _values_and_jacobians)

@@ -1,6 +1,7 @@
 """What a kernel is: one function of the offsets between two points."""
 
 import abc
+import functools
 from collections.abc import Sequence
 
 import equinox as eqx
@@ -22,6 +23,10 @@ def pairwise_offsets(a: Float[Array, "m d"], b: Float[Array, "n d"]) -> list[Flo
 
 def squared_norm(offsets: Offsets) -> Float[Array, "*pairs"]:
     return sum((offset * offset for offset in offsets[1:]), offsets[0] * offsets[0])
+
+
+def longest_offset(offsets: Offsets) -> Float[Array, "*pairs"]:
+    return functools.reduce(jnp.maximum, map(jnp.abs, offsets))
 
 
 class AbstractKernel(eqx.Module):

@@ -41,16 +41,6 @@ def kd_tree(points: Float[np.ndarray, "n d"]) -> Any:
     return KDTree(points + 1e-200)
 
 
-def first_within(points: Float[np.ndarray, "n d"], gap: float) -> Int[np.ndarray, " n"]:
-    """For each point, the first that is less than `gap` from it in every input."""
-    distinct, first, inverse = np.unique(points, axis=0, return_index=True, return_inverse=True)
-    left, right = kd_tree(distinct).query_pairs(gap, p=np.inf, output_type="ndarray").T
-    earliest = first.copy()
-    np.minimum.at(earliest, left, first[right])
-    np.minimum.at(earliest, right, first[left])
-    return earliest[inverse.ravel()]
-
-
 def earlier_neighbours(points: Float[np.ndarray, "n d"], count: int) -> Int[np.ndarray, "n count"]:
     """For each point, its nearest among those before it; -1 where there are too few."""
     found = np.full((len(points), count), -1)

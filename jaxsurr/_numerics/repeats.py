@@ -1,7 +1,5 @@
 """Finding the samples that are repeats of one another."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,8 +7,9 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from .elementary import nonzero
-from .kernels import pairwise_offsets
-from .neighbours import first_within, indices, on_host
+from .host import call_host
+from .kernels import longest_offset, pairwise_offsets
+from .neighbours import indices, kd_tree
 from .tiles import in_tiles_of_width
 
 REPEAT_GAP = 5e-7
@@ -26,15 +25,20 @@ def first_repeats(scaled: Float[Array, "n d"], present: Bool[Array, " n"]) -> In
     return jnp.where(present, search(lax.stop_gradient(scaled), present), jnp.arange(count))
 
 
+def first_repeats_on_host(
+    scaled: Float[np.ndarray, "n d"], present: Bool[np.ndarray, " n"]
+) -> Int[np.ndarray, " n"]:
+    first, rows = np.arange(len(scaled)), np.flatnonzero(present & np.isfinite(scaled).all(1))
+    points, own, inverse = np.unique(scaled[rows], axis=0, return_index=True, return_inverse=True)
+    pairs = kd_tree(points).query_pairs(REPEAT_GAP, p=np.inf, output_type="ndarray")
+    earliest = own.copy()
+    np.minimum.at(earliest, pairs, own[pairs[:, ::-1]])
+    first[rows] = rows[earliest[inverse.ravel()]]
+    return first
+
+
 def _by_tree(scaled: Float[Array, "n d"], present: Bool[Array, " n"]) -> Int[Array, " n"]:
-    count = len(scaled)
-
-    def search(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        first = np.arange(count)
-        first[rows] = rows[first_within(points, REPEAT_GAP)]
-        return first
-
-    return on_host(search, indices(count), scaled, present)
+    return call_host(first_repeats_on_host, indices(len(scaled)), scaled, present)
 
 
 def _by_all_pairs(scaled: Float[Array, "n d"], present: Bool[Array, " n"]) -> Int[Array, " n"]:
@@ -43,7 +47,7 @@ def _by_all_pairs(scaled: Float[Array, "n d"], present: Bool[Array, " n"]) -> In
     rows = jnp.where(present, jnp.arange(count, dtype=scaled.dtype), count)
 
     def first_near(tile: Array) -> Array:
-        gaps = functools.reduce(jnp.maximum, map(jnp.abs, pairwise_offsets(tile, scaled)))
+        gaps = longest_offset(pairwise_offsets(tile, scaled))
         return jnp.where(gaps < REPEAT_GAP, rows[None], count).min(1)
 
     return in_tiles_of_width(first_near, scaled, count).astype(int)

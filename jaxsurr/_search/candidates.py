@@ -17,7 +17,7 @@ from .._api.posterior import Posterior
 from .._compile import compiled
 from .._data.dataset import Dataset, doubled_capacity
 from .._numerics.elementary import epsilon, nonzero
-from .._numerics.minimise import Point, Points, best_of_groups, descend_in_cube
+from .._numerics.minimise import UNIT_CUBE, Point, Points, best_of_groups, descend
 from .acquisition import Moments, log_improvement, log_information_value, log_values
 from .designs import sobol
 from .problem import Criteria, Domain, best_samples, is_feasible, spread
@@ -162,14 +162,14 @@ def _climb(
     spreads = spread(moments.mean)
     losses = -improvement(moments, best, spreads)
 
-    def loss(unit: Points) -> tuple[Array, Array]:
+    def loss(unit: Points) -> tuple[Array, None]:
         predicted = known.posterior.moments_to_descend(known.domain.from_unit(unit))
-        values = -improvement(believe(unit, *predicted), best, spreads)
-        return values, values
+        return -improvement(believe(unit, *predicted), best, spreads), None
 
     starts = best_of_groups(screened, losses, _STARTS)
-    peaks = descend_in_cube(loss, starts, jnp.full(_STARTS, jnp.inf), 30 + starts.shape[1], 1e-4)
-    return spreads, *peaks, best_of_groups(screened, losses, _CANDIDATES - _STARTS - _NEARBY)
+    peaks = descend(loss, starts, None, UNIT_CUBE, 30 + starts.shape[1], 1e-4)
+    runners_up = best_of_groups(screened, losses, _CANDIDATES - _STARTS - _NEARBY)
+    return spreads, peaks.point, peaks.value, runners_up
 
 
 @compiled

@@ -14,7 +14,7 @@ from .._api.state import fit_effort
 from .._compile import Effort, compiled, compiling, is_eager
 from .._data.dataset import Level
 from .._numerics.elementary import epsilon
-from .._numerics.minimise import Points, best_of_groups, descend_in_cube
+from .._numerics.minimise import UNIT_CUBE, Points, best_of_groups, descend
 from .designs import generator, sobol
 from .problem import (
     Constraints,
@@ -142,7 +142,8 @@ def _descend_within(
             values = criteria(points)
             return _lagrangian(values, multipliers, penalty), _forces(values, multipliers, penalty)
 
-        return descend_in_cube(merit, points, multipliers, max_steps, tolerance), None
+        end = descend(merit, points, multipliers, UNIT_CUBE, max_steps, tolerance)
+        return (end.point, end.extra), None
 
     penalties = jnp.array(_PENALTIES if count > 1 else _PENALTIES[:1])
     return lax.scan(one_round, (starts, jnp.zeros((len(starts), count - 1))), penalties)[0][0]

@@ -218,7 +218,7 @@ def _upper_level(below: Any, at: _Folder) -> UpperLevel:
     )
     members = Member(kernels, own, lower, *at("trust carry"))
     prior = UpperPrior(scaling, members, *at("member_weights"))
-    return UpperLevel(*_observed(at), prior, below, *[*at("coefficients"), None, None])
+    return UpperLevel(*_observed(at), prior, below, *[*at("coefficients"), None, None, None])
 
 
 _BY_KIND: dict[type, Callable[[Any, _Folder], Any]] = {

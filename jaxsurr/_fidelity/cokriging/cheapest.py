@@ -1,6 +1,7 @@
 """The cheapest level: a warped Gaussian process."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -9,13 +10,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ..._data.samples import Samples
-from ..._gp.conditioning import (
-    Factor,
-    System,
-    kriging_weights,
-    leave_one_out,
-    rounding_growth,
-)
+from ..._gp.conditioning import Cross, Factor, System, explained, leave_one_out
+from ..._gp.kernels import Pairs
 from ..._gp.noise import Noise
 from ..._models.expansion import tolerated_misfit
 from ..._numerics.elementary import nan_unless, nonzero, root
@@ -29,8 +25,7 @@ from .observations import Observations, Units, observe
 class _Detail(NamedTuple):
     deviations: Float[Array, " m"]
     """From the kernel's units to the level's, with the warp linearised about the mean."""
-    cross: Float[Array, "m n"]
-    kriging_weights: Float[Array, "m n"]
+    cross: Cross
 
 
 class CheapestLevel(AbstractLevel):
@@ -47,24 +42,23 @@ class CheapestLevel(AbstractLevel):
     def at(self, fidelity: int) -> Self:
         return self
 
-    def posterior(self, points: Float[Array, "m d"]) -> CachedPosterior:
-        prior = self.prior
-        cross, pull_back = jax.vjp(lambda a: prior.kernel.matrix(a, self.observed.points), points)
-        mean, stretch = prior.warp.backward(dot(cross, self.coefficients))
-        (gradients,) = pull_back(jnp.broadcast_to(self.coefficients, cross.shape))
-        deviations = jnp.sqrt(prior.amplitude) * stretch
-        detail = _Detail(deviations, cross, kriging_weights(self.factor, cross))
-        magnitudes = rounding_growth(detail.kriging_weights) * prior.variance * deviations**2
+    def posterior(self, points: Float[Array, "d m"]) -> CachedPosterior:
+        prior, samples = self.prior, self.observed.points.T
+        matrix, pull_back = jax.vjp(functools.partial(prior.kernel.matrix, samples), points)
+        mean, stretch = prior.warp.backward(dot(self.coefficients, matrix))
+        (gradients,) = pull_back(jnp.broadcast_to(self.coefficients[:, None], matrix.shape))
+        detail = _Detail(jnp.sqrt(prior.amplitude) * stretch, Cross.of(self.factor, matrix))
+        magnitudes = detail.cross.rounding_growth * prior.variance * detail.deviations**2
         slopes = prior.warp.forward(self.observed.values)[1]
         noises = prior.nugget * self.coefficients / nonzero(self.observed.weights)
         smoothed = self.observed.at_points(noises / slopes, points)
-        gradients, noise = stretch[:, None] * gradients, root(prior.nugget) * deviations
+        gradients, noise = stretch[None] * gradients, root(prior.nugget) * detail.deviations
         return CachedPosterior(points, mean, gradients, magnitudes, *smoothed, noise, detail)
 
-    def between(self, a: CachedPosterior, b: CachedPosterior, fidelity: int) -> Float[Array, "m l"]:
-        unit = self.prior.kernel.matrix(a.points, b.points)
-        unit -= dot(a.detail.cross, b.detail.kriging_weights.T)
-        return a.detail.deviations[:, None] * unit * b.detail.deviations[None]
+    def between(self, pairs: Pairs) -> Array:
+        unit = pairs.map(lambda at: at.points)(self.prior.kernel)
+        unit -= explained(pairs.map(lambda at: at.detail.cross))
+        return unit * pairs.outer(lambda at: at.detail.deviations)
 
     def held_out(self) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
         values, identity = self.observed.values, jnp.eye(len(self.coefficients))
@@ -77,7 +71,7 @@ class CheapestLevel(AbstractLevel):
 
     @property
     def width(self) -> int:
-        return self.observed.points.size
+        return self.observed.points.size // 4
 
     def noise_variance(self) -> Float[Array, " 1"]:
         return (self.prior.nugget * self.prior.amplitude * self.units.scale**2)[None]

@@ -1,6 +1,5 @@
 """The cheapest level's kernel and its hyperparameters."""
 
-import functools
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -8,7 +7,7 @@ from jaxtyping import Array, Float
 
 from ..._gp.conditioning import System, zero_mean
 from ..._gp.correlations import SHAPES, gaussian, matern, microscale
-from ..._gp.kernels import Kernel, by_feature, squared_distance, squared_offsets
+from ..._gp.kernels import Kernel, additive, squared_distance, unchanged
 from ..._gp.noise import jitter, with_noise
 from ..._gp.warping import OutputWarp, warp_inputs
 from ..._numerics.linalg import dot
@@ -41,34 +40,36 @@ class CheapestPrior(NamedTuple):
 
     @property
     def kernel(self) -> Kernel:
-        def features(points: Array) -> Array:
-            warped = warp_inputs(points, self.input_warping)
-            return jnp.hstack([warped, dot(warped, self.ridge)[:, None]])
+        """Of points `(d, m)`."""
 
-        def one_by_one(squares: Array) -> Array:
-            each = gaussian(by_feature(self.additive_theta, squares[:-1]))
-            return by_feature(self.additive_variances, each).sum(0)
+        def warped(points: Array) -> Array:
+            return warp_inputs(points, self.input_warping)
 
-        offsets = squared_offsets(features)
-        square = squared_distance(offsets, jnp.append(self.theta, 1))
+        def with_ridge(points: Array) -> Array:
+            return jnp.vstack([points, dot(self.ridge, points)])
+
+        square = squared_distance(with_ridge, jnp.append(self.theta, 1))
         rough = square.map(lambda s: matern(self.rough_theta / 5 * s, SHAPES["matern52"]))
-        slow = (square * self.interaction_theta).map(gaussian)
-        additive = offsets.map(one_by_one) * (slow * self.interaction_variance + 1)
-        total = 1 + square.map(gaussian) + rough * self.rough_variance + additive
-        if self.microscale_variance is None:
-            return total
-        return total + offsets.map(lambda s: microscale(s[:-1].sum(0))) * self.microscale_variance
+        slow = (square * self.interaction_theta).map(gaussian) * self.interaction_variance + 1
+        alone = additive(gaussian, unchanged, self.additive_theta, self.additive_variances)
+        total = 1 + square.map(gaussian) + rough * self.rough_variance + alone * slow
+        if self.microscale_variance is not None:
+            total += squared_distance(unchanged).map(microscale) * self.microscale_variance
+        return total.of(warped)
 
     @property
     def variance(self) -> Float[Array, ""]:
         """The kernel's diagonal, which is the same everywhere."""
         finest = 0 if self.microscale_variance is None else self.microscale_variance
-        additive = self.additive_variances.sum() * (1 + self.interaction_variance)
-        return 2 + self.rough_variance + additive + finest
+        alone = self.additive_variances.sum() * (1 + self.interaction_variance)
+        return 2 + self.rough_variance + alone + finest
 
     def system(self, observed: Observations) -> System:
-        points, present = observed.points, observed.present
-        rows = functools.partial(self.kernel.matrix, b=points)
+        points, columns, present = observed.points, observed.points.T, observed.present
+
+        def rows(tile: Array) -> Array:
+            return self.kernel.matrix(columns if tile is points else tile.T, columns)
+
         covariance = in_tiles_of_width(rows, points, max(points.size // 8, 1))
         matrix = with_noise(covariance, self.nugget, observed.weights)
         return zero_mean(matrix, jitter(self.variance, present), present)

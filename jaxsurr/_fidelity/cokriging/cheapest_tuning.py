@@ -14,14 +14,13 @@ from ..._gp.outliers import find_outliers
 from ..._gp.warping import OutputWarp
 from ..._numerics.elementary import root
 from ..._numerics.linalg import dot
-from ..._numerics.minimise import best_descent, follow_minimum
+from ..._numerics.minimise import find_mode, follow_minimum
 from . import priors
 from .cheapest_kernel import CheapestPrior
 from .observations import Observations, Units, choose_units, observe
 from .priors import CHEAPEST, CHEAPEST_STARTS, by_name, from_standard
 
 MAX_TUNING_ROWS = 512
-_TOLERANCE = 1e-12
 _JITTER_MARGIN = 1e3
 """In float64. It makes the cost smooth enough for its minimum to be found to about 1e-6."""
 _SHORTEST = 0.3
@@ -67,9 +66,8 @@ class _Problem(NamedTuple):
 
         units, known, values = self.units, self.known_noise, self.observed.values
         shares = (units.inverse_ranges > 0) / units.varying
-        limits = jnp.stack([values.min(), values.max()]) + jnp.array([-0.25, 0.25]) * jnp.ptp(
-            values
-        )
+        margin = jnp.ptp(values) / 4
+        limits = jnp.stack([values.min() - margin, values.max() + margin])
 
         def resolvable(theta: Array) -> Array:
             """On a grid, a length below the spacing fits as well as any, and predicts nothing."""
@@ -79,16 +77,17 @@ class _Problem(NamedTuple):
         sharpness = shared["sharpness"] * (known == 0)
         # What is unknown is then the amplitude, from which that noise fixes the nugget.
         amplitude = jnp.exp(4 * by_name(CHEAPEST, standard)["noise"] - 2)
+        additive = shares * squared("additive_variances")
         return CheapestPrior(
             input_warping=priors.CHEAPEST_WARPING * warping,
             theta=resolvable(shares * squared("theta")),
             ridge=priors.RIDGE * root(shares) * ridge,
             additive_theta=resolvable(squared("additive_theta")),
-            additive_variances=shares * squared("additive_variances"),
+            additive_variances=additive,
             interaction_theta=squared("interaction_theta"),
             interaction_variance=squared("interaction_variance"),
             rough_theta=squared("rough_theta"),
-            rough_variance=squared("rough_variance"),
+            rough_variance=squared("rough_variance") + priors.LEAST_ROUGH * (1 + additive.sum()),
             microscale_variance=None if noise.learnt or noise.given else squared("noise"),
             warp=OutputWarp(jnp.sqrt(sharpness**2 + 1e-10), shared["knee"], limits),
             nugget=squared("noise") if noise.learnt else known / units.scale**2 / amplitude,
@@ -125,7 +124,7 @@ def _cost(noise: Noise, unknowns: Array, problem: _Problem) -> tuple[Array, Arra
     observed, prior = problem.observed, problem.decode(unknowns, noise)
     count = observed.present.sum()
     warped, slopes = prior.warp.curved_forward(observed.values)
-    covariance = prior.kernel.matrix(observed.points, observed.points)
+    covariance = prior.kernel.matrix(*[observed.points.T] * 2)
     matrix = with_noise(covariance, prior.nugget, observed.weights, problem.least_nugget(prior))
     found = evidence(matrix, warped, observed.present)
     # A handful of samples can agree by chance; this doubt fades tenfold with each.
@@ -165,10 +164,7 @@ def tune_cheapest(merged: Samples, noise: Noise) -> tuple[Units, CheapestPrior, 
 
     def descend(problem: _Problem) -> tuple[Array, Array]:
         curvature = 1 / (4 + problem.observed.present.sum())
-        end, _ = best_descent(
-            lambda u, _: cost(u, problem), problem.starts(), curvature, _TOLERANCE
-        )
-        return end.point, end.extra
+        return find_mode(lambda u, _: cost(u, problem), problem.starts(), curvature)[0]
 
     def judge_again(carry: tuple) -> tuple:
         rounds, _, outliers, end = carry

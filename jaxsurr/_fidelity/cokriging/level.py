@@ -12,7 +12,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from ..._base import AbstractSurrogate
+from ..._gp.kernels import Pairs
 from ..._limits import MAX_DENSE_SAMPLES, MAX_VALUES, require_at_most
+from ..._numerics.linalg import stored_transpose
 from ..._numerics.pointwise import BatchFunction, accelerated
 from ..._numerics.tiles import in_tiles_of_width
 from .observations import Observations, Units
@@ -27,9 +29,9 @@ class CachedPosterior(NamedTuple):
     caller does not read, so a prediction does not pay for the error bars.
     """
 
-    points: Float[Array, "m d"]
+    points: Float[Array, "d m"]
     mean: Float[Array, " m"]
-    gradients: Float[Array, "m d"]
+    gradients: Float[Array, "d m"]
     """Of the cheapest level's mean."""
     magnitudes: Float[Array, " m"]
     """The variances that conditioning has cancelled, which set the size of rounding errors."""
@@ -49,11 +51,17 @@ class AbstractLevel(AbstractSurrogate):
     observed: eqx.AbstractVar[Observations]
 
     @abc.abstractmethod
-    def posterior(self, points: Float[Array, "m d"]) -> CachedPosterior: ...
+    def posterior(self, points: Float[Array, "d m"]) -> CachedPosterior: ...
 
     @abc.abstractmethod
-    def between(self, a: CachedPosterior, b: CachedPosterior, fidelity: int) -> Float[Array, "m l"]:
+    def between(self, pairs: Pairs) -> Array:
+        """The posterior covariance of pairs of `CachedPosterior`s."""
+
+    def with_level(
+        self, a: CachedPosterior, b: CachedPosterior, fidelity: int
+    ) -> Float[Array, "m l"]:
         """The posterior covariance of this level at `a` with that one at `b`."""
+        return self.between(Pairs(a, b))
 
     @property
     @abc.abstractmethod
@@ -65,38 +73,36 @@ class AbstractLevel(AbstractSurrogate):
     @property
     @abc.abstractmethod
     def width(self) -> int:
-        """About how many temporary numbers the mean at one point takes."""
+        """The mean at one point takes about 8 temporary arrays of this size."""
 
     @abc.abstractmethod
     def held_out(self) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
         """Each merged sample less its prediction from the others, and the variance of that."""
 
     def _posterior_at(self, x: Float[Array, "m d"]) -> CachedPosterior:
-        return self.posterior(self.units.points(x))
+        return self.posterior(stored_transpose(self.units.points(x)))
 
     def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " 1"]:
         return _mean(self, point)
 
-    def evaluate_few(self, points: Float[Array, "m d"]) -> Float[Array, "m 1"]:
-        return _means(self, points)
+    def evaluate_batch(self, points: Float[Array, "m d"]) -> Float[Array, "m 1"]:
+        # A search asks about a few points, and the rules for many would take long to trace.
+        is_few = isinstance(points.shape[0], int) and len(points) <= 16
+        return _means(self, points) if is_few else super().evaluate_batch(points)
 
     @property
     def has_error_bars(self) -> bool:
         return True
 
     def variance(self, point: Float[Array, " d"]) -> Float[Array, " 1"]:
-        return self._moments(point)[1]
+        return self.moments(point[None])[1][0]
 
     def moments(
         self, points: Float[Array, "m d"]
     ) -> tuple[Float[Array, "m 1"], Float[Array, "m 1"]]:
-        return jax.vmap(self._moments)(points)
-
-    def _moments(self, point: Float[Array, " d"]) -> tuple[Float[Array, " 1"], Float[Array, " 1"]]:
-        cached, (_, _, centre, scale) = self._posterior_at(point[None]), self.units
-        return centre + scale * cached.mean, scale**2 * self.between(cached, cached, self.fidelity)[
-            0
-        ]
+        cached, (_, _, centre, scale) = self._posterior_at(points), self.units
+        variances = self.between(Pairs(cached, None))
+        return centre + scale * cached.mean[:, None], scale**2 * variances[:, None]
 
     def covariance(self, a: Float[Array, "m d"], b: Float[Array, "l d"]) -> Float[Array, "1 m l"]:
         return self.cross_covariance(a, b, self.fidelity)
@@ -105,7 +111,7 @@ class AbstractLevel(AbstractSurrogate):
         self, a: Float[Array, "m d"], b: Float[Array, "l d"], fidelity: int
     ) -> Float[Array, "1 m l"]:
         left = self._posterior_at(a)
-        unit = self.between(left, left if b is a else self._posterior_at(b), fidelity)
+        unit = self.with_level(left, left if b is a else self._posterior_at(b), fidelity)
         return self.units.scale * self.at(fidelity).units.scale * unit[None]
 
 
@@ -141,7 +147,7 @@ def _means_and_jacobians(
 
 def _in_tiles(function: Callable[[AbstractLevel, Array], Any]) -> BatchFunction:
     return lambda level, x, models: in_tiles_of_width(
-        functools.partial(function, level), x, models * level.width
+        functools.partial(function, level), x, 8 * models * level.width
     )
 
 

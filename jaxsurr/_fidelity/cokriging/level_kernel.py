@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ..._gp.correlations import SHAPES, gaussian, matern, microscale
-from ..._gp.kernels import Kernel, dot_product, squared_distance, squared_offsets
+from ..._gp.kernels import Kernel, dot_product, product, squared_distance
 from ..._gp.warping import warp_inputs
 from ..._numerics.elementary import nonzero
 from . import priors
@@ -21,14 +21,14 @@ from .priors import PARTS, THETAS, by_name
 class Features(NamedTuple):
     """What a level knows about some points before it has seen its own samples."""
 
-    points: Float[Array, "m d"]
-    below: Float[Array, "m 1"]
+    points: Float[Array, "d m"]
+    below: Float[Array, " m"]
     """The mean of the level below, centred."""
-    gradients: Float[Array, "m d"]
+    gradients: Float[Array, "d m"]
     """Of the cheapest level, scaled to a typical length of 1."""
-    scalable: Float[Array, "m 1"]
+    scalable: Float[Array, " m"]
     """As much of `below` as the samples can find a scale for."""
-    unseen: Float[Array, "m c"]
+    unseen: Float[Array, "c m"]
     """What is 0 at every sample by their design, in units of its likely effect."""
 
 
@@ -63,16 +63,16 @@ class LevelKernel(NamedTuple):
     def own(self) -> Kernel:
         """Of `Features`. It leaves out noise, and the errors of the level below."""
         theta, variances = by_name(THETAS, self.thetas), by_name(PARTS, self.variances)
-        warped = squared_offsets(lambda f: warp_inputs(f.points, self.input_warping))
-        square = squared_distance(warped, self.input_theta)
-        rise = squared_offsets(lambda f: f.below).map(lambda squares: squares[0])
+        square = squared_distance(
+            lambda f: warp_inputs(f.points, self.input_warping), self.input_theta
+        )
+        rise = squared_distance(lambda f: f.below[None])
 
         # Most parts are one of these functions of the inputs ...
         linear = dot_product(lambda f: f.points, self.input_variances) * 4
         smooth = (square * theta["smooth"]).map(gaussian)
         # ... times one of these. A displacement of the inputs adds a multiple of the gradient.
-        product = dot_product(lambda f: f.below)
-        scaled = dot_product(lambda f: f.below - self.pivot)
+        scaled = product(lambda f: f.below - self.pivot)
         shifted = dot_product(lambda f: f.gradients)
         parts = {
             "linear": linear,
@@ -81,7 +81,7 @@ class LevelKernel(NamedTuple):
             "linear_scale": scaled * linear,
             "smooth_scale": scaled * smooth,
             "link": (square * theta["link_inputs"] + rise * theta["link_below"]).map(gaussian),
-            "square": (product + 1).map(jnp.square) * (linear + 1),
+            "square": (product(lambda f: f.below) + 1).map(jnp.square) * (linear + 1),
             "shift": shifted,
             "smooth_shift": shifted * smooth,
             "rough": square.map(lambda s: matern(theta["rough"] * s, SHAPES["matern32"])),
@@ -94,13 +94,13 @@ class LevelKernel(NamedTuple):
         squares = 48 * variances["curvature"] * shares - 16 * interaction * shares**2
         stretch, unseen = jnp.full_like(shares, 9 * variances["stretch"]), jnp.ones(len(shares) + 1)
         first = dot_product(
-            lambda f: jnp.hstack([f.scalable, f.points**2, f.gradients * f.points, f.unseen]),
+            lambda f: jnp.vstack([f.scalable, f.points**2, f.gradients * f.points, f.unseen]),
             jnp.hstack([variances["scale"], squares, stretch, unseen]),
         )
         others = [part * variances[name] for name, part in parts.items()]
         if self.microscale_variance is not None:
-            unwarped = squared_offsets(lambda f: f.points)
-            others.append(unwarped.map(lambda s: microscale(s.sum(0))) * self.microscale_variance)
+            finest = squared_distance(lambda f: f.points).map(microscale)
+            others.append(finest * self.microscale_variance)
         return sum(others, first) + 1
 
 
@@ -124,6 +124,7 @@ class Unknowns(NamedTuple):
     def decode(
         self,
         rho: Float[Array, ""],
+        trust: Float[Array, ""],
         cheapest_theta: Float[Array, " d"],
         cheapest_warping: Float[Array, " d"],
         on_grid: Float[Array, ""],
@@ -138,7 +139,7 @@ class Unknowns(NamedTuple):
             jnp.where(only("curvature", "interaction"), priors.UNSEEN_QUADRATIC, 0) * on_grid
         )
         variances /= 1 + variances / priors.LARGEST_VARIANCE
-        variances *= jnp.where(only(*_USE_BELOW), priors.odds(priors.TRUST, self.trust) ** 2, 1)
+        variances *= jnp.where(only(*_USE_BELOW), trust**2, 1)
 
         own_theta, own_variances, warping = jnp.unstack(self.per_input, axis=1)
         varies = cheapest_theta > 0

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from ..._gp.kernels import Pairs
 from ..._gp.warping import ScaledWarp
 from ..._numerics.linalg import dot
 from .level import AbstractLevel, CachedPosterior
@@ -18,27 +19,28 @@ _STEEPEST = 3.0
 class Below(NamedTuple):
     """What the level below says about some points, as every member receives it."""
 
-    points: Float[Array, "m d"]
+    points: Float[Array, "d m"]
     mean: Float[Array, " m"]
     """Centred on this level's samples."""
     plane: Float[Array, " m"]
     """Its linear trend."""
-    seen: Float[Array, " m"]
-    """The share of the rest that the samples can find a scale for."""
-    gradients: Float[Array, "m d"]
-    unseen: Float[Array, "m d+1"]
+    gradients: Float[Array, "d m"]
+    unseen: Float[Array, "d+1 m"]
     smoothed_away: Float[Array, " m"]
     sampled: Float[Array, " m"]
 
 
 class Inherited(NamedTuple):
-    """The same for two sets of points."""
+    """What it says about pairs of points."""
 
-    a: Below
-    b: Below
-    covariance: Float[Array, "m n"]
-    noise_covariance: Float[Array, "m n"]
+    covariance: Float[Array, "*pairs"]
+    noise_covariance: Float[Array, "*pairs"]
     """Of its noise, were that really detail too fine to resolve."""
+
+    @classmethod
+    def of(cls, below: AbstractLevel, pairs: Pairs) -> "Inherited":
+        noise = pairs.outer(lambda at: at.noise_deviations)
+        return cls(below.between(pairs), noise * pairs.map(lambda at: at.points)(coincident))
 
 
 class FeatureScaling(NamedTuple):
@@ -57,31 +59,13 @@ class FeatureScaling(NamedTuple):
     """It projects onto the directions along which the samples do not vary."""
 
     def read(self, below: CachedPosterior) -> Below:
-        offsets, mean = below.points - self.centroid[None], below.mean - self.offset
-        plane = dot(offsets, self.slopes)
+        offsets, mean = below.points - self.centroid[:, None], below.mean - self.offset
+        plane = dot(self.slopes, offsets)
         hidden = UNSEEN_SCALE * self.prior_rho * (1 - self.seen) * (mean - plane)
+        unseen = jnp.vstack([dot(self.unseen.T, offsets), hidden])
+        gradients = below.gradients / self.gradient_scale
         return Below(
-            below.points,
-            mean,
-            plane,
-            jnp.full_like(mean, self.seen),
-            below.gradients / self.gradient_scale,
-            jnp.hstack([dot(offsets, self.unseen), hidden[:, None]]),
-            below.smoothed_away,
-            below.sampled,
-        )
-
-    def prior_mean(self, view: "View") -> Float[Array, "*members m"]:
-        return self.prior_rho * view.features.below[..., 0]
-
-    def inherit(self, below: AbstractLevel, a: CachedPosterior, b: CachedPosterior) -> Inherited:
-        left = self.read(a)
-        noise = jnp.outer(a.noise_deviations, b.noise_deviations)
-        return Inherited(
-            left,
-            left if b is a else self.read(b),
-            below.between(a, b, below.fidelity),
-            noise * coincident.matrix(a.points, b.points),
+            below.points, mean, plane, gradients, unseen, below.smoothed_away, below.sampled
         )
 
 
@@ -89,6 +73,7 @@ class View(NamedTuple):
     """`Below` in one member's warped units."""
 
     features: Features
+    prior_mean: Float[Array, " m"]
     passed_on: Float[Array, " m"]
     """The factor with which an error of the level below becomes one of this level."""
 
@@ -104,23 +89,23 @@ class Member(NamedTuple):
     carry: Float[Array, ""]
     """The share of what the level below smooths away that belongs to this level too."""
 
-    def view(self, below: Below) -> View:
+    def view(self, scaling: FeatureScaling, below: Below) -> View:
         mean, slopes = self.below_warp.forward(below.mean + self.carry * below.smoothed_away)
         bends = self.trust * (mean - below.plane)
-        mean, scalable = below.plane + bends, below.plane + below.seen * bends
-        gradients = slopes[:, None] * below.gradients
+        mean, scalable = below.plane + bends, below.plane + scaling.seen * bends
         # A displacement learnt on gentle slopes says little about a cliff, so they level off.
-        steepness = (gradients**2).sum(1, keepdims=True) / _STEEPEST**2
-        gradients /= jnp.sqrt(jnp.sqrt(jnp.sqrt(1 + steepness**4)))
+        steepness = slopes**2 * (below.gradients**2).sum(0) / _STEEPEST**2
+        gradients = (slopes / jnp.sqrt(jnp.sqrt(jnp.sqrt(1 + steepness**4))))[
+            None
+        ] * below.gradients
         return View(
-            Features(below.points, mean[:, None], gradients, scalable[:, None], below.unseen),
+            Features(below.points, mean, gradients, scalable, below.unseen),
+            scaling.prior_rho * mean,
             self.trust * self.kernel.rho * slopes * (1 - self.carry * below.sampled),
         )
 
-    def prior(self, inherited: Inherited) -> tuple[View, View, Float[Array, "m n"]]:
-        """Its views of both sets of points, and the covariance between them without noise."""
-        a = self.view(inherited.a)
-        b = a if inherited.b is inherited.a else self.view(inherited.b)
+    def prior(self, views: Pairs, inherited: Inherited) -> Array:
+        """The covariance, without noise."""
         errors = inherited.covariance + self.carry**2 * inherited.noise_covariance
-        own = self.kernel.own.matrix(a.features, b.features)
-        return a, b, own + jnp.outer(a.passed_on, b.passed_on) * errors
+        own = views.map(lambda view: view.features)(self.kernel.own)
+        return own + views.outer(lambda view: view.passed_on) * errors

@@ -1,23 +1,21 @@
 """One level's samples of one output, in the units that its priors assume."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from ..._data.samples import Samples
 from ..._gp.conditioning import equal_shares
 from ..._gp.correlations import coincidence
-from ..._gp.kernels import Kernel
-from ..._numerics.kernels import pairwise_offsets, squared_norm
+from ..._gp.kernels import squared_distance, unchanged
 from ..._numerics.linalg import dot
 from ..._numerics.scaling import count_varying, rescale, standardise
 
-_FADING = 0.3
+FADING = 0.3
 """By this factor each further sample weakens a guess at the output's deviation."""
 
-coincident = Kernel(lambda pairs: coincidence(squared_norm(pairwise_offsets(pairs.a, pairs.b))))
+coincident = squared_distance(unchanged).map(coincidence)
 
 
 class Units(NamedTuple):
@@ -41,7 +39,7 @@ def choose_units(merged: Samples, likely_scale: Float[Array, ""]) -> Units:
     present = merged.present.astype(merged.y.dtype)
     _, (centre,), (deviation,) = standardise(merged.y, present)
     count = present.sum()
-    pseudo_count = jnp.maximum(_FADING ** (count - 1), 1e-20)
+    pseudo_count = jnp.maximum(FADING ** (count - 1), 1e-20)
     scale = jnp.hypot(
         deviation * jnp.sqrt(count / (count - 1 + pseudo_count)),
         likely_scale * jnp.sqrt(pseudo_count / (count - 1 + pseudo_count)),
@@ -73,10 +71,12 @@ class Observations(NamedTuple):
         alike = jnp.abs(columns[:, :, None] - columns[:, None]) < 1e-4
         return jnp.maximum((alike & self.present[None, None]).sum(2).astype(columns.dtype), 1)
 
-    def at_points(self, values: Float[Array, " n"], points: Array) -> tuple[Array, Array]:
+    def at_points(
+        self, values: Float[Array, " n"], points: Float[Array, "d m"]
+    ) -> tuple[Array, Array]:
         """The `values` of the samples that coincide with these points, and 1 where one does."""
-        shares = self.present[None] * coincident.matrix(points, self.points)
-        total, share = dot(shares, jnp.stack([values, jnp.ones_like(values)], 1)).T
+        rows = self.present[None] * jnp.stack([values, jnp.ones_like(values)])
+        total, share = dot(rows, coincident.matrix(self.points.T, points))
         # Samples that are all but repeats share one place.
         count = jnp.where(share > 1, share, 1)
         return total / count, share / count
@@ -86,9 +86,6 @@ class Observations(NamedTuple):
         multipliers = 1000 * jnp.sqrt(jnp.arange(self.points.shape[1]) + jnp.pi)
         scrambled = ((self.points + 0.6) * multipliers[None]).sum(1) % 1
         return jnp.argsort(jnp.where(self.present, scrambled, 2))[:most]
-
-    def take(self, rows: Int[Array, " rows"]) -> Self:
-        return jax.tree.map(lambda column: column[rows], self)
 
 
 def observe(merged: Samples, units: Units) -> Observations:

@@ -25,11 +25,14 @@ CHEAPEST = {
     "interaction_variance": Prior(0.0, 1.0),  # relative to the additive terms
     "interaction_theta": Prior(-1.0, 1.0),  # relative to `theta`: they change slowly elsewhere
     "rough_theta": Prior(0.8, 1.0),  # relative to `theta`: detail is finer than the trend
-    "rough_variance": Prior(-3.0, 3.0),  # anything from absent to dominant
+    "rough_variance": Prior(-3.0, 3.0),  # beyond `LEAST_ROUGH`: it may be dominant
     "noise": Prior(-6.0, 4.0),  # most simulations are nearly exact
     "sharpness": Prior(0.0, 0.6),  # no logarithm; 0 leaves the output unwarped
     "knee": Prior(0.0, 1.5),  # no logarithm; inside the data or just beyond
 }
+LEAST_ROUGH = 0.1
+"""Of the smooth parts' variance. Without a rough part the mode overfits, and the mean overshoots.
+Smooth data makes it harmless, with long lengths."""
 CHEAPEST_WARPING = 1.0
 """The deviation of each input's warping: slopes at the two ends differ by about a factor e."""
 RIDGE = 0.6
@@ -70,7 +73,7 @@ THETAS = {
     "link_inputs": Prior(-1.0, 1.5),  # a link changes slowly, or it would fit anything
     "link_below": Prior(-1.0, 1.0),
 }
-UNUSUAL_PARTS = 0.6
+UNUSUAL_PARTS = 0.8
 """The deviation of a factor on all parts but the first two and the last two."""
 ANY_UNUSUAL = Prior(4.0, 3.5)
 """Of the log odds that they are there at all. An exact relation then needs few samples."""
@@ -79,7 +82,7 @@ LARGEST_VARIANCE = 50.0
 PIVOT = 1.5
 """The deviation of the value that a varying rho leaves unchanged: about the output's range."""
 INPUT_THETA = 1.2
-UPPER_WARPING = 2.5
+UPPER_WARPING = 1.5
 """It is divided among the inputs, since few samples cannot determine many warpings."""
 LEAST_RELEVANCE = 0.05
 """An input that the cheapest level ignores, or is linear in, may still matter above it."""

@@ -35,7 +35,7 @@ def choose_scaling(
     # The levels are taken to be equal, unless this one varies far too little for that.
     rho = jnp.minimum(below.units.scale / units.scale, 3)
     # The 1 is a typical gradient, in case the level is flat at every sample.
-    gradient_scale = jnp.sqrt(1 + observed.average((sites.gradients**2).sum(1)))
+    gradient_scale = jnp.sqrt(1 + observed.average((sites.gradients**2).sum(0)))
     offset = observed.average(sites.mean)
 
     cheaper = below.observed

@@ -9,21 +9,15 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ..._data.samples import Samples
-from ..._gp.conditioning import (
-    Factor,
-    System,
-    kriging_weights,
-    leave_one_out,
-    rounding_growth,
-    zero_mean,
-)
+from ..._gp.conditioning import Cross, Factor, System, explained, leave_one_out, zero_mean
+from ..._gp.kernels import Pairs
 from ..._gp.noise import Noise, with_noise
 from ..._gp.warping import ScaledWarp
 from ..._models.expansion import tolerated_misfit
 from ..._numerics.elementary import nan_unless, nonzero, root
 from ..._numerics.linalg import dot
 from .level import AbstractLevel, CachedPosterior, isolated, require_room
-from .member import Member, View
+from .member import Inherited, Member, View
 from .observations import Observations, Units, observe
 from .scaling import choose_scaling, upper_units
 from .upper_tuning import LevelData, UpperPrior, tune_upper
@@ -37,11 +31,10 @@ class _Detail(NamedTuple):
     """Each array is one a member."""
 
     below: CachedPosterior
-    cross: Float[Array, "members m n"]
-    kriging_weights: Float[Array, "members m n"]
+    views: View
+    cross: Cross
     stretch: Float[Array, "members m"]
     """From a member's warped units to the level's."""
-    passed_on: Float[Array, "members m"]
     departures: Float[Array, "members m"]
     """Of each member's mean from the average."""
 
@@ -60,6 +53,7 @@ class UpperLevel(AbstractLevel):
     factors: Factor
     sites: CachedPosterior
     """The level below, at this level's samples."""
+    site_views: View
 
     @property
     def fidelity(self) -> int:
@@ -71,45 +65,57 @@ class UpperLevel(AbstractLevel):
     def _average(self, members: Float[Array, "members *shape"]) -> Float[Array, "*shape"]:
         return jnp.tensordot(self.prior.weights, members, 1, precision=lax.Precision.HIGHEST)
 
-    def _priors(self, a: CachedPosterior, b: CachedPosterior) -> tuple[View, View, Array]:
-        inherited = self.prior.scaling.inherit(self.below, a, b)
-        return jax.vmap(lambda member: member.prior(inherited))(self.prior.members)
+    def _views(self, below: CachedPosterior) -> View:
+        scaling, members, _ = self.prior
+        return jax.vmap(Member.view, (0, None, None))(members, scaling, scaling.read(below))
 
-    def _at_samples(self) -> tuple[View, Float[Array, "members n"], Float[Array, "members n"]]:
-        """Each member's view of the samples, their warped values, and the warp's slopes."""
-        below, values = self.prior.scaling.read(self.sites), self.observed.values
-        return jax.vmap(lambda each: (each.view(below), *each.warp.forward(values)))(
-            self.prior.members
+    def _priors(self, below: Pairs, views: Pairs) -> Array:
+        inherited = Inherited.of(self.below, below)
+        return jax.vmap(lambda member, a, b: member.prior(Pairs(a, b), inherited))(
+            self.prior.members, views.a, views.b
         )
 
-    def posterior(self, points: Float[Array, "m d"]) -> CachedPosterior:
-        members, below = self.prior.members, self.below.posterior(points)
-        view, _, cross = self._priors(below, self.sites)
-        warped = self.prior.scaling.prior_mean(view) + jax.vmap(dot)(cross, self.coefficients)
-        means, stretch = jax.vmap(ScaledWarp.backward)(members.warp, warped)
-        mean, weights = self._average(means), jax.vmap(kriging_weights)(self.factors, cross)
-        detail = _Detail(below, cross, weights, stretch, view.passed_on, means - mean[None])
+    def _warped_values(self) -> tuple[Float[Array, "members n"], Float[Array, "members n"]]:
+        return jax.vmap(ScaledWarp.forward, (0, None))(
+            self.prior.members.warp, self.observed.values
+        )
 
-        own = rounding_growth(weights) * jnp.abs(cross).max(-1)
-        magnitudes = self._average(stretch**2 * (own + view.passed_on**2 * below.magnitudes[None]))
-        noise, slopes = members.kernel.variance_of("noise")[:, None], self._at_samples()[2]
+    def posterior(self, points: Float[Array, "d m"]) -> CachedPosterior:
+        members, below = self.prior.members, self.below.posterior(points)
+        views = self._views(below)
+        matrices = self._priors(Pairs(self.sites, below), Pairs(self.site_views, views))
+        warped = views.prior_mean + jax.vmap(dot)(self.coefficients, matrices)
+        means, stretch = jax.vmap(ScaledWarp.backward)(members.warp, warped)
+        mean, cross = self._average(means), jax.vmap(Cross.of)(self.factors, matrices)
+        detail = _Detail(below, views, cross, stretch, means - mean[None])
+
+        own = cross.rounding_growth * jnp.abs(matrices).max(1)
+        magnitudes = self._average(stretch**2 * (own + views.passed_on**2 * below.magnitudes[None]))
+        noise, slopes = members.kernel.variance_of("noise")[:, None], self._warped_values()[1]
         noises = self._average(noise * self.coefficients / slopes) / nonzero(self.observed.weights)
         smoothed, noise = self.observed.at_points(noises, points), self._average(noise * stretch**2)
         return CachedPosterior(
             points, mean, below.gradients, magnitudes, *smoothed, root(noise), detail
         )
 
-    def between(self, a: CachedPosterior, b: CachedPosterior, fidelity: int) -> Float[Array, "m l"]:
-        left, right = a.detail, b.detail
-        if fidelity < self.fidelity:
-            passed_on = self._average(left.stretch * left.passed_on)[:, None]
-            at_sites = left.stretch[:, :, None] * self._at_samples()[0].passed_on[:, None]
-            corrected = self._average(at_sites * left.kriging_weights)
-            direct = passed_on * self.below.between(left.below, right.below, fidelity)
-            return direct - dot(corrected, self.below.between(self.sites, right.below, fidelity))
-        own = self._priors(left.below, right.below)[2] - dot(left.cross, right.kriging_weights.mT)
-        own *= left.stretch[:, :, None] * right.stretch[:, None]
-        return self._average(own + left.departures[:, :, None] * right.departures[:, None])
+    def between(self, pairs: Pairs) -> Array:
+        details = pairs.map(lambda at: at.detail)
+        own = self._priors(details.map(lambda at: at.below), details.map(lambda at: at.views))
+        own -= explained(details.map(lambda at: at.cross))
+        own *= details.outer(lambda at: at.stretch)
+        return self._average(own + details.outer(lambda at: at.departures))
+
+    def with_level(
+        self, a: CachedPosterior, b: CachedPosterior, fidelity: int
+    ) -> Float[Array, "m l"]:
+        if fidelity == self.fidelity:
+            return self.between(Pairs(a, b))
+        (below, views, cross, stretch, _), others = a.detail, b.detail.below
+        passed_on = self._average(stretch * views.passed_on)[:, None]
+        at_sites = self.site_views.passed_on[:, :, None] * stretch[:, None]
+        corrected = self._average(at_sites * cross.kriging_weights)
+        direct = passed_on * self.below.with_level(below, others, fidelity)
+        return direct - dot(corrected.T, self.below.with_level(self.sites, others, fidelity))
 
     @property
     def width(self) -> int:
@@ -131,7 +137,7 @@ class UpperLevel(AbstractLevel):
 
     def held_out(self) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
         """A sample takes with it its say in the weights, and any cheaper runs at its point."""
-        members, sites, (view, warped, slopes) = self.prior.members, self.sites, self._at_samples()
+        members, sites, (warped, slopes) = self.prior.members, self.sites, self._warped_values()
         residuals, variances = jax.vmap(leave_one_out, (0, 0, None))(
             self.factors, self.coefficients[:, None], jnp.eye(len(self.observed.points))
         )
@@ -147,7 +153,7 @@ class UpperLevel(AbstractLevel):
         carry = members.carry[:, None]
         misses = misses[None] - (1 - carry) * sites.smoothed_away[None]
         noises = (1 - carry**2) * (sites.sampled * sites.noise_deviations**2)[None]
-        passed_on = view.passed_on / nonzero(1 - carry * sites.sampled[None])
+        passed_on = self.site_views.passed_on / nonzero(1 - carry * sites.sampled[None])
         means, stretch = jax.vmap(ScaledWarp.backward)(
             members.warp, warped - residuals - passed_on * misses
         )
@@ -157,32 +163,37 @@ class UpperLevel(AbstractLevel):
         return self.observed.values - (weights * means).sum(0), known * variance
 
     def compact(self) -> Self:
-        return dataclasses.replace(self, below=self.below.compact(), factors=None, sites=None)
+        return dataclasses.replace(
+            self, below=self.below.compact(), factors=None, sites=None, site_views=None
+        )
 
     def restored(self) -> Self:
         require_room(len(self.observed.points), 1, len(self.coefficients))
         below = self.below.restored()
         sites = _sites(below, self.observed)
-        systems = _systems(self.prior, _data(self.prior.scaling, below, sites, self.observed))[0]
-        return dataclasses.replace(self, below=below, factors=systems.factor, sites=sites)
+        systems, views, *_ = _systems(
+            self.prior, _data(self.prior.scaling, below, sites, self.observed)
+        )
+        return dataclasses.replace(
+            self, below=below, factors=systems.factor, sites=sites, site_views=views
+        )
 
 
 def _sites(below: AbstractLevel, observed: Observations) -> CachedPosterior:
-    return isolated(lambda: below.posterior(observed.points), observed.present)
+    return isolated(lambda: below.posterior(observed.points.T), observed.present)
 
 
 def _data(*arguments: Any) -> LevelData:
     return isolated(lambda: LevelData.of(*arguments), arguments[-1].present)
 
 
-def _systems(prior: UpperPrior, data: LevelData) -> tuple[System, Array, Array]:
-    """Each member's system, its right-hand side, and the slopes of its warp."""
+def _systems(prior: UpperPrior, data: LevelData) -> tuple[System, View, Array, Array]:
+    """Each member's system, its view, its right-hand side, and the slopes of its warp."""
 
-    def system(member: Member) -> tuple[System, Array, Array]:
-        view, covariance, rounding = data.prior(member)
+    def system(member: Member) -> tuple[System, View, Array, Array]:
+        view, covariance, rounding, *residuals = data.prior(member)
         matrix = with_noise(covariance, member.kernel.variance_of("noise"), data.observed.weights)
-        residuals = data.residuals(member, prior.scaling.prior_mean(view))
-        return zero_mean(matrix, rounding, data.observed.present), *residuals
+        return zero_mean(matrix, rounding, data.observed.present), view, *residuals
 
     return isolated(lambda: lax.map(system, prior.members), data.observed.present)
 
@@ -196,9 +207,9 @@ def fit_upper(
     observed = observe(merged, units)
     scaling = previous.prior.scaling if previous else choose_scaling(below, sites, observed, units)
     data = _data(scaling, below, sites, observed)
-    prior = previous.prior if previous else tune_upper(scaling, data, below, units, noise, key)
+    prior = previous.prior if previous else tune_upper(data, below, units, noise, key)
 
-    systems, residuals, slopes = _systems(prior, data)
+    systems, views, residuals, slopes = _systems(prior, data)
     coefficients, _, misfits = jax.vmap(System.solve)(systems, residuals[:, None])
     # Should rounding leave a member's matrix without a factor, the others take its place.
     weights = jnp.where(systems.factor[0].any((1, 2)), prior.weights, 0)
@@ -206,4 +217,4 @@ def fit_upper(
     misfit = jnp.abs(dot(prior.weights, misfits[:, 0] / slopes)).max() * units.scale
     noisy = prior.members.kernel.variance_of("noise").any()
     coefficients = nan_unless(noisy | (misfit <= tolerated_misfit(merged)[0]), coefficients[:, 0])
-    return UpperLevel(units, observed, prior, below, coefficients, systems.factor, sites)
+    return UpperLevel(units, observed, prior, below, coefficients, systems.factor, sites, views)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from ..._gp.kernels import Pairs
 from ..._gp.likelihood import evidence
 from ..._gp.noise import Noise, jitter, with_noise
 from ..._gp.sampling import sample_ensemble
@@ -15,7 +16,7 @@ from . import priors
 from .level import AbstractLevel, CachedPosterior
 from .level_kernel import Unknowns, only
 from .member import Below, FeatureScaling, Inherited, Member, View
-from .observations import Observations, Units
+from .observations import FADING, Observations, Units
 from .scaling import gridded
 
 MAX_TUNING_ROWS = 256
@@ -36,9 +37,9 @@ class LevelData(NamedTuple):
     """A level's samples, with what the level below says about them."""
 
     observed: Observations
+    scaling: FeatureScaling
     below: Below
-    below_covariance: Float[Array, "n n"]
-    noise_covariance: Float[Array, "n n"]
+    inherited: Inherited
     magnitudes: Float[Array, " n"]
 
     @classmethod
@@ -49,30 +50,42 @@ class LevelData(NamedTuple):
         sites: CachedPosterior,
         observed: Observations,
     ) -> "LevelData":
-        return cls(observed, *scaling.inherit(below, sites, sites)[1:], sites.magnitudes)
+        inherited = Inherited.of(below, Pairs(sites, sites))
+        return cls(observed, scaling, scaling.read(sites), inherited, sites.magnitudes)
 
-    def prior(self, member: Member) -> tuple[View, Float[Array, "n n"], Float[Array, " n"]]:
-        """The samples' prior covariance, and its jitter. The level below adds rounding errors."""
-        view, _, covariance = member.prior(Inherited(self.below, self.below, *self[2:4]))
+    def prior(self, member: Member) -> "MemberData":
+        view, present = member.view(self.scaling, self.below), self.observed.present
+        covariance = member.prior(Pairs(view, view), self.inherited)
         # Most members get the same jitter, or near-repeats would choose the one with the least.
         inherited = jnp.maximum(view.passed_on**2, 1) * self.magnitudes
-        rounding = jitter(10 + jnp.diag(covariance) + inherited, self.observed.present)
-        return view, covariance, rounding
-
-    def residuals(self, member: Member, prior_mean: Array) -> tuple[Array, Array]:
-        """From the prior mean, in the member's warped units; and the warp's slopes."""
+        rounding = jitter(10 + jnp.diag(covariance) + inherited, present)
         warped, slopes = member.warp.forward(self.observed.values)
-        return jnp.where(self.observed.present, warped - prior_mean, 0), slopes
+        residuals = jnp.where(present, warped - view.prior_mean, 0)
+        return MemberData(view, covariance, rounding, residuals, slopes)
 
     def for_tuning(self) -> "LevelData":
         if len(self.magnitudes) <= MAX_TUNING_ROWS:
             return self
         rows = self.observed.tuning_rows(MAX_TUNING_ROWS)
-        fewer = jax.tree.map(lambda column: column[rows], self)
-        return fewer._replace(
-            below_covariance=fewer.below_covariance[:, rows],
-            noise_covariance=fewer.noise_covariance[:, rows],
+        return self._replace(
+            observed=jax.tree.map(lambda values: values[rows], self.observed),
+            below=jax.tree.map(lambda values: values[..., rows], self.below),
+            inherited=jax.tree.map(lambda matrix: matrix[rows][:, rows], self.inherited),
+            magnitudes=self.magnitudes[rows],
         )
+
+
+class MemberData(NamedTuple):
+    """The samples in one member's warped units."""
+
+    view: View
+    covariance: Float[Array, "n n"]
+    jitter: Float[Array, " n"]
+    """It allows for the rounding errors of the level below too."""
+    residuals: Float[Array, " n"]
+    """From the prior mean."""
+    slopes: Float[Array, " n"]
+    """Of the warp."""
 
 
 class _Warps(NamedTuple):
@@ -113,7 +126,7 @@ class _Warps(NamedTuple):
         own = OutputWarp(factor * self.own.sharpness + 1e-6, knee, self.own.limits)
         below = self.below._replace(sharpness=factor * self.below.sharpness + 1e-6)
 
-        floor = 0.3 ** observed.present.sum() + 1e-6
+        floor = FADING ** observed.present.sum() + 1e-6
         before, after = (
             observed.average(values**2) + floor
             for values in (observed.values, own.forward(observed.values)[0])
@@ -125,14 +138,10 @@ class _Warps(NamedTuple):
 
 
 def tune_upper(
-    scaling: FeatureScaling,
-    data: LevelData,
-    below: AbstractLevel,
-    units: Units,
-    noise: Noise,
-    key: PRNGKeyArray,
+    data: LevelData, below: AbstractLevel, units: Units, noise: Noise, key: PRNGKeyArray
 ) -> UpperPrior:
     """With so few samples many members are plausible, and the mode alone would overfit."""
+    scaling = data.scaling
     warps, data = _Warps.of(scaling, below, data.observed, units), data.for_tuning()
     observed, cheapest = data.observed, below.at(0).prior  # pyright: ignore[reportAttributeAccessIssue]
     zeros, named = ravel_pytree(Unknowns.zeros(len(cheapest.theta)))
@@ -141,27 +150,26 @@ def tune_upper(
 
     def decode(standard: Array, rho: Array, microscale_variance: Array | None = None) -> Member:
         unknowns = named(standard)
-        kernel = unknowns.decode(rho, cheapest.theta, cheapest.input_warping, on_grid)
+        trust = 1 - scaling.seen * (1 - priors.odds(priors.TRUST, unknowns.trust))
+        kernel = unknowns.decode(rho, trust, cheapest.theta, cheapest.input_warping, on_grid)
         kernel = kernel._replace(microscale_variance=microscale_variance)
         if not noise.learnt:
             variances = jnp.where(only("noise"), noise.known / units.scale**2, kernel.variances)
             kernel = kernel._replace(variances=variances)
         # A noise that is given is the same everywhere, which a warp would undo.
         warp, below_warp = warps.decode(unknowns, noise.known == 0, observed)
-        trust = 1 - scaling.seen * (1 - priors.odds(priors.TRUST, unknowns.trust))
         return Member(kernel, warp, below_warp, trust, priors.odds(priors.CARRY, unknowns.carry))
 
     def log_likelihood(standard: Array, previous: tuple) -> tuple[Array, tuple]:
         member = decode(standard, previous[1])
-        kernel, (view, covariance, rounding) = member.kernel, data.prior(member)
+        kernel, (view, covariance, rounding, residuals, slopes) = member.kernel, data.prior(member)
         excess = jax.lax.stop_gradient(jnp.where(observed.present, rounding, 0).max()) * (
             _JITTER_MARGIN if rounding.dtype == jnp.float64 else 2
         )
         matrix = with_noise(covariance, kernel.variance_of("noise"), observed.weights, excess)
-        residuals, slopes = data.residuals(member, scaling.prior_mean(view))
         found = evidence(matrix, residuals, observed.present)
         # The scale is integrated out, so each step passes its posterior mean on to the next.
-        alignment = (view.features.scalable[:, 0] * found.coefficients).sum()
+        alignment = (view.features.scalable * found.coefficients).sum()
         rho = scaling.prior_rho + scaling.seen * kernel.variance_of("scale") * alignment
         stretch = (found.freedom - 1) * observed.average(jnp.log(slopes))
         return stretch - found.cost(), (standard, rho, excess)

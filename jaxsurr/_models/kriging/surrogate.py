@@ -69,7 +69,7 @@ class KrigingSurrogate(AbstractSurrogate):
         """Whitened correlations with the samples, and each point's share of the centring."""
         present = self.weights > 0
         cross, shares = self._kernel.matrix(scaled, self.mean.terms.centres), equal_shares(present)
-        whitened = self.factor.whiten(contrasts(cross - self.with_average[None], present))
+        whitened = self.factor.whiten(contrasts(cross - self.with_average[None], present).T).T
         return whitened, dot(cross, shares) - dot(self.with_average, shares) / 2
 
     def variance(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
@@ -87,7 +87,7 @@ class KrigingSurrogate(AbstractSurrogate):
 
     def influences(self, points: Float[Array, "m d"]) -> Float[Array, "k m n"]:
         shares = equal_shares(self.weights > 0)[None]
-        weights = self.factor.unwhiten(self._explain(self.mean.scale(points))[0])
+        weights = self.factor.unwhiten(self._explain(self.mean.scale(points))[0].T).T
         weights += shares * (1 - weights.sum(1, keepdims=True))
         return jnp.broadcast_to(weights, (len(self.process_variance), *weights.shape))
 

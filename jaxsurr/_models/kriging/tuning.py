@@ -16,7 +16,7 @@ from ..._gp.noise import Noise, jitter, with_noise
 from ..._numerics.elementary import nonzero
 from ..._numerics.kernels import pairwise_offsets, squared_norm
 from ..._numerics.linalg import dot
-from ..._numerics.minimise import best_descent, follow_minimum
+from ..._numerics.minimise import find_mode, follow_minimum
 from ..._numerics.scaling import weighted_mean
 from ..expansion import allowed_misfit
 
@@ -27,7 +27,6 @@ _NOISE_SD = 6.0
 _TYPICAL_NUGGET = 1e-3
 _TYPICAL_VARIANCE = 0.1
 _OPTIMISM = 5.0
-_TOLERANCE = 1e-13
 _CROWD_WIDTH = 5e-5
 
 
@@ -153,6 +152,6 @@ def tune(problem: Problem, candidates: list[Correlation]) -> Hyperparameters:
     # Each candidate starts where the rougher one ended: a rough kernel has fewer false modes.
     starts = jnp.zeros((count, problem.samples.x.shape[1] + 1))
     inverse_curvature = 2 / (4 + frozen.samples.present.sum())
-    best, index = best_descent(cost, starts, inverse_curvature, _TOLERANCE, warm_start=True)
+    end, index = find_mode(cost, starts, inverse_curvature, warm_start=True)
     problem = with_candidate(problem, index)
-    return problem.decode(follow_minimum(_cost, (best.point, best.extra), problem)[0])
+    return problem.decode(follow_minimum(_cost, end, problem)[0])
