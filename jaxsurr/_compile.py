@@ -80,6 +80,7 @@ def _options(effort: Effort) -> dict[str, Any]:
         return {"xla_cpu_prefer_vector_width": 512}  # the default leaves half of AVX-512 idle
     options = {
         "xla_backend_optimization_level": int(effort),
+        "xla_llvm_disable_expensive_passes": True,
         "xla_cpu_parallel_codegen_split_count": 1,
     }
     older = jax.__version_info__ < (0, 11)

@@ -52,12 +52,12 @@ def plot(subject: Any, *, ax: Any = None, output: int | str | None = None, at: A
     else:
         centre = _slice_point(subject, at)
         axes = _axes(ax, len(outputs), len(inputs))
-        for panels, (index, name) in zip(axes, outputs.items(), strict=True):
-            for column, panel in enumerate(panels):
-                _draw_slice(panel, subject, centre, column, index)
+        for column, panels in enumerate(axes.T):
+            _draw_slices(dict(zip(outputs, panels, strict=True)), subject, centre, column)
+            for panel, first, name in zip(panels, axes[:, 0], outputs.values(), strict=True):
                 _label(panel, inputs[column], name)
                 if ax is None and column:
-                    panel.sharey(panels[0])
+                    panel.sharey(first)
                     panel.autoscale(axis="y")
     axes.flat[0].legend(fontsize="small")
     return _unwrap(axes, ax)
@@ -136,26 +136,30 @@ def _levels(model: AbstractModel) -> Iterator[tuple[int, str, dict[str, Any]]]:
         yield fidelity, name, {"color": f"C{rank}", "zorder": 3 - rank / 10}
 
 
-def _draw_slice(
-    panel: Any, model: AbstractModel, centre: np.ndarray, column: int, output: int
+def _draw_slices(
+    panels: dict[int, Any], model: AbstractModel, centre: np.ndarray, column: int
 ) -> None:
+    """Along one input, with a panel for each of some outputs."""
     along = _span(model, column, _CURVE_POINTS)
     points = np.where(np.arange(len(centre)) == column, along[:, None], centre[None])
     for fidelity, name, style in _levels(model):
         posterior, is_top = model.posterior.at(fidelity), fidelity == model.num_levels - 1
-        mean = posterior.mean(points)[:, output]
-        panel.plot(along, mean, "-" if is_top else "--", label=name, **style)
-        if is_top and posterior.has_variance:
-            half = Z95 * np.sqrt(posterior.variance(points)[:, output])
-            panel.fill_between(
-                along, mean - half, mean + half, color="C0", alpha=0.2, lw=0, label="95% band"
-            )
-        # With more inputs the samples lie off the slice, and would mislead.
-        if len(centre) == 1:
-            x, y = _own_samples(model, fidelity)
-            panel.scatter(x, y[:, output], s=36 if is_top else 10, label=f"{name} samples", **style)
-    if len(centre) > 1:
-        panel.axvline(centre[column], color="grey", linewidth=0.6)
+        has_band, (x, y) = is_top and posterior.has_variance, _own_samples(model, fidelity)
+        means, variances = posterior.moments(points) if has_band else (posterior.mean(points), None)
+        for output, panel in panels.items():
+            mean = means[:, output]
+            panel.plot(along, mean, "-" if is_top else "--", label=name, **style)
+            if variances is not None:
+                half = Z95 * np.sqrt(variances[:, output])
+                panel.fill_between(
+                    along, mean - half, mean + half, color="C0", alpha=0.2, lw=0, label="95% band"
+                )
+            # With more inputs the samples lie off the slice, and would mislead.
+            if len(centre) == 1:
+                size = 36 if is_top else 10
+                panel.scatter(x, y[:, output], s=size, label=f"{name} samples", **style)
+            elif fidelity == 0:
+                panel.axvline(centre[column], color="grey", linewidth=0.6)
 
 
 def _draw_contours(panel: Any, model: AbstractModel, output: int) -> None:

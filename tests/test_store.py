@@ -11,7 +11,7 @@ import optax
 import pandas as pd
 import pytest
 from saved_models import FORMAT_1, FORMAT_2, FORMAT_3, QUERIES, STRUCTURES, HalvingStructure, X, Y
-from support import SmootherStructure, assert_close, expensive, points, run_code
+from support import SmootherStructure, assert_close, expensive, forget_calls, points, run_code
 
 import jaxsurr as js
 
@@ -54,6 +54,7 @@ def test_every_format_keeps_opening(name, folder, tmp_path, traces):
         assert_close(js.predict_std(model, QUERIES), expected["predict_std"], 1e-7)
 
     js.save(tmp_path / "again", model)
+    forget_calls()  # so that one program answers both
     assert np.array_equal(js.load(tmp_path / "again")(QUERIES), model(QUERIES))
 
 

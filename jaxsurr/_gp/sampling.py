@@ -17,15 +17,15 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 MEMBERS = 32
 _STEPS = 200
-_FIRST_STEP, _LAST_STEP = 0.04, 0.018
+_FIRST_STEP, _LAST_STEP = 0.035, 0.012
 """Longer steps make the chains chaotic, and they magnify rounding errors."""
-_MOMENTUM = 0.6
+_MOMENTUM = 0.65
 """It carries short steps as far as long ones."""
 _MEMORY = 0.97
 _STRONGEST = 20.0
-_TEMPERING_SHARE = 0.2
+_TEMPERING_SHARE = 0.1
 """Over this share of the steps the likelihood is brought in, so that the chains explore first."""
-_FAIR_LAG = 5.0
+_FAIR_LAG = 4.5
 """Draws from one mode differ by about this in log likelihood, and deserve equal weights. A chain
 that is further behind the best is stuck in a worse mode."""
 _FEW_SAMPLES = 32
@@ -110,7 +110,9 @@ def sample_ensemble(
             return jax.vmap(each)(chains, noises), None
         return _map_first(each, active, chains, noises), None
 
-    chains = jax.vmap(lambda start: _Chain(start, 0 * start, start, jnp.zeros(()), initial))(draws[0])
+    chains = jax.vmap(lambda start: _Chain(start, 0 * start, start, jnp.zeros(()), initial))(
+        draws[0]
+    )
     chains, _ = lax.scan(advance_all, chains, (noises, jnp.arange(_STEPS)))
 
     # Members beyond the active chains repeat them.

@@ -28,7 +28,8 @@ class Terrain(NamedTuple):
     upper: float
     longest_move: float
     rounding: float
-    """A rise of less than this may be rounding, if the slope still shows progress."""
+    """The noise in a smooth function, whose slope shows progress after its values have stopped,
+    and whose curvature shows in a failed trial too. 0 for one that may have kinks or cliffs."""
 
 
 UNIT_CUBE = Terrain(0, 1, 0.25, 0)
@@ -42,6 +43,8 @@ class Descent(NamedTuple):
     gradient: Point
     inverse_hessian: Float[Array, "d d"]
     move: Point
+    reach: Float[Array, ""]
+    """The longest move that is now trusted."""
 
 
 def descend(
@@ -66,25 +69,30 @@ def descend(
     def advance(steps: Array, state: Descent, trial: Point, *results: Any) -> Descent:
         value, extra, gradient = results
         gradient, step = jnp.nan_to_num(gradient, posinf=0, neginf=0), trial - state.point
-        free = ~(
-            (trial <= terrain.lower) & (gradient > 0) | (trial >= terrain.upper) & (gradient < 0)
-        )
-        change = jnp.where(step == 0, 0, gradient - state.gradient)
-        first = state.inverse_hessian
-        if inverse_hessians is None:
-            first *= _FIRST_MOVE * terrain.longest_move / nonzero(_length(free * gradient))
-        inverse_hessian = jnp.where(
-            steps == 0, first, _updated(state.inverse_hessian, step, change)
-        )
-        move = -(free * dot(inverse_hessian, free * gradient))
-        move /= jnp.maximum(1, _length(move) / terrain.longest_move)
-
         fell = value < state.value
+        telling = fell
         if terrain.rounding:
             flattened = jnp.abs(dot(gradient, step)) < -0.9 * dot(state.gradient, step)
             fell |= flattened & (value < state.value + terrain.rounding)
-        moved = Descent(trial, value, extra, gradient, inverse_hessian, move)
-        return _select(unfinished(state, steps) & fell, moved, state._replace(move=state.move / 4))
+            telling = jnp.isfinite(value)
+        change = jnp.where(telling & (step != 0), gradient - state.gradient, 0)
+        inverse_hessian = _updated(state.inverse_hessian, step, change, fell & (steps > 0))
+        point, value, extra, gradient = _select(fell, (trial, value, extra, gradient), state[:4])
+
+        free = ~(
+            (point <= terrain.lower) & (gradient > 0) | (point >= terrain.upper) & (gradient < 0)
+        )
+        if inverse_hessians is None:
+            first = _FIRST_MOVE * terrain.longest_move / nonzero(_length(free * gradient))
+            inverse_hessian *= jnp.where(steps == 0, first, 1)
+        # Among rounding errors the reach only shrinks, which ends the descent.
+        length, gains = _length(state.move), -dot(state.gradient, step) > terrain.rounding**2
+        reach = jnp.clip(2 * length * gains, state.reach, terrain.longest_move)
+        reach = jnp.where(fell, reach, length / 3)
+        move = -(free * dot(inverse_hessian, free * gradient))
+        move *= jnp.minimum(1, reach / nonzero(_length(move)))
+        moved = Descent(point, value, extra, gradient, inverse_hessian, move, reach)
+        return _select(unfinished(state, steps), moved, state)
 
     # The loop is outside the `vmap`, which would otherwise trace `function` several times.
     def advance_all(carry: tuple[Descent, Array]) -> tuple[Descent, Array]:
@@ -98,18 +106,19 @@ def descend(
     zero, worst = jnp.zeros_like(starts), jnp.full_like(starts[:, 0], jnp.inf)
     identity = zero[..., None] + jnp.eye(starts.shape[1])[None]
     first = identity if inverse_hessians is None else inverse_hessians
-    carry = Descent(starts, worst, extras, zero, first, zero), jnp.zeros((), int)
+    reach = jnp.full_like(worst, terrain.longest_move)
+    carry = Descent(starts, worst, extras, zero, first, zero, reach), jnp.zeros((), int)
     return lax.while_loop(lambda carry: unfinished(*carry).any(), advance_all, carry)[0]
 
 
 def _updated(
-    inverse_hessian: Float[Array, "d d"], step: Point, change: Point
+    inverse_hessian: Float[Array, "d d"], step: Point, change: Point, fell: Array
 ) -> Float[Array, "d d"]:
     """The BFGS update where the function curves upwards. Elsewhere the next step is longer."""
     curvature, image = dot(step, change), dot(inverse_hessian, change)
     along = step / nonzero(curvature)
     turn = jnp.outer(along, (curvature + dot(change, image)) / 2 * along - image)
-    return inverse_hessian + jnp.where(curvature > 0, turn + turn.T, inverse_hessian)
+    return inverse_hessian + jnp.where(curvature > 0, turn + turn.T, fell * inverse_hessian)
 
 
 def find_mode(
@@ -138,7 +147,7 @@ def find_mode(
         )
         start, inverse_hessian = _select(polishing, (best.point, best.inverse_hessian), start)
         limits = _select(
-            polishing, (_MAX_STEPS, 2 * epsilon(start) ** 0.5), (_ROUGH_STEPS, _ROUGH_TOLERANCE)
+            polishing, (_MAX_STEPS, epsilon(start) ** 0.43), (_ROUGH_STEPS, _ROUGH_TOLERANCE)
         )
 
         def costs(points: Points) -> tuple[Array, Array]:
@@ -149,7 +158,7 @@ def find_mode(
         return (end, *_select(better, (end, index), (best, best_index))), None
 
     unknown = jnp.full(1, jnp.inf, starts.dtype)
-    first = Descent(starts[:1], unknown, unknown, starts[:1], fresh, starts[:1])
+    first = Descent(starts[:1], unknown, unknown, starts[:1], fresh, starts[:1], unknown)
     (_, best, index), _ = lax.scan(stage, (first, first, jnp.zeros((), int)), jnp.arange(count + 1))
     return (best.point[0], best.extra[0]), index
 

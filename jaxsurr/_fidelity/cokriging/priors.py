@@ -77,6 +77,9 @@ UNUSUAL_PARTS = 0.8
 """The deviation of a factor on all parts but the first two and the last two."""
 ANY_UNUSUAL = Prior(4.0, 3.5)
 """Of the log odds that they are there at all. An exact relation then needs few samples."""
+OPTIMISM = 8.0
+"""Short chains miss some of the relations that few samples allow. So the variances that they find
+grow by this over three more than the number of samples."""
 LARGEST_VARIANCE = 50.0
 """Of any part. More would add rounding errors, and no freedom."""
 PIVOT = 1.5
@@ -86,7 +89,7 @@ UPPER_WARPING = 1.5
 """It is divided among the inputs, since few samples cannot determine many warpings."""
 LEAST_RELEVANCE = 0.05
 """An input that the cheapest level ignores, or is linear in, may still matter above it."""
-INHERITANCE = 0.5
+INHERITANCE = 0.65
 """The share of the cheapest level's warping, and of its log lengths, expected to carry over."""
 TRUST = Prior(3.8, 4.0)
 """Of the log odds that the level below says more than its plane does. One in six doubts it."""

@@ -176,4 +176,7 @@ def tune_upper(
 
     initial = zeros, scaling.prior_rho, jnp.zeros(())
     results, weights = sample_ensemble(log_likelihood, len(zeros), initial, observed.present, key)
-    return UpperPrior(scaling, jax.vmap(decode)(*results), weights)
+    members = jax.vmap(decode)(*results)
+    widening = 1 + ~only("noise")[None] * priors.OPTIMISM / (observed.present.sum() + 3)
+    kernels = members.kernel._replace(variances=members.kernel.variances * widening)
+    return UpperPrior(scaling, members._replace(kernel=kernels), weights)
