@@ -99,10 +99,8 @@ def main(folder):
         ratios = [case["over_estimate"] for case in cases if case["nested"] == nested]
         print(f"Error over its estimate, {'' if nested else 'not '}nested: {np.median(ratios):.2f}")
     print(f"Coverage of Kriging alone: {np.mean([case['alone_coverage'] for case in cases]):.0%}")
-    spreads = [max(case["by_key"]) / min(case["by_key"]) for case in cases]
-    print(
-        f"Designs whose worst key has 1.5 times the best's error: {np.mean(np.greater(spreads, 1.5)):.0%}"
-    )
+    swayed = np.mean([max(case["by_key"]) > 1.5 * min(case["by_key"]) for case in cases])
+    print(f"Designs on which one key has 1.5 times another's error: {swayed:.0%}")
 
 
 def more_runs(folder):

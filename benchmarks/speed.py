@@ -8,6 +8,7 @@ import cokriging_speed
 import default_model
 import first_call
 import jax
+import long_work
 import scale
 import structures
 
@@ -15,6 +16,8 @@ TABLES = {
     "first-look": first_call.first_look,
     "start-up": first_call.start_up,
     "sizes": first_call.sizes,
+    "batches": long_work.batches,
+    "loops": long_work.loops,
     "predict": default_model.batches,
     "fit": default_model.fits,
     "overheads": default_model.overheads,

@@ -198,6 +198,23 @@ def test_many_expensive_runs_beat_kriging_whatever_the_key():
     assert max(errors) < error(js.fit(js.KrigingStructure(), x, high(x)), high)
 
 
+def test_the_fit_follows_its_data_smoothly():
+    """Chains that jumped, or stepped chaotically, would have other slopes over longer steps."""
+
+    def slopes(x, step):
+        above, below = (
+            fit(lambda x, change=change: expensive(x) + change * np.cos(40 * x[:, 0]), x_high=x)
+            for change in (step, -step)
+        )
+        return (above(QUERIES) - below(QUERIES)) / (2 * step)
+
+    mismatches = []
+    for x in (points(10, seed=seed) for seed in range(3)):
+        short, long = slopes(x, 2e-5), slopes(x, 2e-4)
+        mismatches.append(np.linalg.norm(long - short) / np.linalg.norm(short))
+    assert np.median(mismatches) < 0.02
+
+
 def test_validation_of_a_nested_design_estimates_the_error_at_new_points():
     def high(x):
         return 2 * bumpy(x) + x[..., 0]

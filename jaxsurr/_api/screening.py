@@ -7,14 +7,13 @@ small work it is a program of its own, which runs only if the host sees samples 
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from .._base import AbstractStructure
 from .._compile import compiled, is_hurried
 from .._data.crowding import Faults, needs_screening, screen
-from .._data.dataset import Dataset
+from .._data.dataset import Dataset, Level
 from .._fidelity.levels import Levels, structures_by_level
 
 
@@ -44,16 +43,16 @@ def screen_ahead(structure: AbstractStructure, dataset: Dataset) -> Screening | 
     for level, by in zip(rows.levels, structures_by_level(on_host, len(rows.levels)), strict=True):
         if needs_screening(level.x[level.usable], *box, by.exactness()):
             return screen_levels(structure, rows.replace(box=box))
-    none: list[Any] = [np.zeros(level.capacity, bool) for level in rows.levels]
-    return tuple(Screened(t.x, Faults(no, no)) for t, no in zip(rows.levels, none, strict=True))
+
+    def untouched(level: Level) -> Screened:
+        x, none = np.where(level.usable[:, None], level.x, box[:1]), np.zeros(level.capacity, bool)
+        return Screened(x, Faults(none, none))  # pyright: ignore[reportArgumentType]
+
+    return tuple(map(untouched, rows.levels))
 
 
 def screened_samples(
     structure: AbstractStructure, dataset: Dataset, screening: Screening | None = None
 ) -> Levels:
-    return tuple(
-        samples.replace(x=jnp.where(samples.present[:, None], x, samples.x))
-        for samples, (x, _) in zip(
-            dataset.samples(), screening or screen_levels(structure, dataset), strict=True
-        )
-    )
+    levels = zip(dataset.samples(), screening or screen_levels(structure, dataset), strict=True)
+    return tuple(samples.replace(x=x) for samples, (x, _) in levels)

@@ -71,10 +71,10 @@ class Level(NamedTuple):
         return (self.weights > 0) & ~self.faulty
 
     def resized(self, capacity: int) -> "Level":
-        def resize(rows: Array) -> Array:
-            xp, rows = namespace(rows)
-            spare = [(0, max(capacity - self.capacity, 0))] + [(0, 0)] * (rows.ndim - 1)
-            return xp.pad(rows[:capacity], spare)
+        def resize(rows: Any) -> Any:
+            xp, rows = (np, rows) if isinstance(rows, np.ndarray) else namespace(rows)
+            spare = np.zeros((max(capacity - len(rows), 0), *rows.shape[1:]), rows.dtype)
+            return xp.concatenate([rows[:capacity], spare])
 
         if capacity == self.capacity:
             return self

@@ -133,7 +133,7 @@ def unknown_mean(matrix: Float[Array, "n n"], present: Bool[Array, " n"]) -> Sys
     projected = matrix + jnp.outer(mask, update) + jnp.outer(update, mask)
     # Independent errors move an eigenvalue by their root-n multiple, which is less than the bound.
     rounding = 4 * jnp.sqrt(mask.sum()) * jnp.finfo(matrix.dtype).eps * size
-    factor = cholesky(projected + jnp.where(jnp.eye(len(mask), dtype=bool), rounding, 0))
+    factor = cholesky(projected + jnp.eye(len(mask)) * rounding)
     return System(matrix, Cholesky(factor), present, size)
 
 

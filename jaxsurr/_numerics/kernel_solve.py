@@ -113,7 +113,7 @@ def factorise(
     )
     # Independent rounding errors in the entries move an eigenvalue by about their root-n multiple.
     jitter = 4 * jnp.sqrt(mask.sum()) * roundings * epsilon(matrix) * size
-    factor = cholesky(projected + jnp.where(diagonal, jitter, 0))
+    factor = cholesky(projected + diagonal * jitter)
     return KernelSystem(matrix, weak, weak_units, basis, image, factor, jitter)
 
 

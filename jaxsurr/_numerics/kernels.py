@@ -17,7 +17,8 @@ Offsets = Sequence[Float[Array, "*pairs"]]
 
 def pairwise_offsets(a: Float[Array, "m d"], b: Float[Array, "n d"]) -> list[Float[Array, "m n"]]:
     few = isinstance(a.shape[0], int) and a.shape[0] < 64
-    columns = zip(a.T, b.T if few else stored_transpose(b), strict=True)
+    stored = b.T if few else stored_transpose(b)
+    columns = zip(stored if a is b else a.T, stored, strict=True)
     return [left[:, None] - right[None] for left, right in columns]
 
 

@@ -30,7 +30,7 @@ def first_repeats_on_host(
 ) -> Int[np.ndarray, " n"]:
     first, rows = np.arange(len(scaled)), np.flatnonzero(present & np.isfinite(scaled).all(1))
     points, own, inverse = np.unique(scaled[rows], axis=0, return_index=True, return_inverse=True)
-    pairs = kd_tree(points).query_pairs(REPEAT_GAP, p=np.inf, output_type="ndarray")
+    pairs = kd_tree(points.astype(float)).query_pairs(REPEAT_GAP, p=np.inf, output_type="ndarray")
     earliest = own.copy()
     np.minimum.at(earliest, pairs, own[pairs[:, ::-1]])
     first[rows] = rows[earliest[inverse.ravel()]]

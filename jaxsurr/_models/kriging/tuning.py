@@ -26,7 +26,7 @@ _OWN_LENGTH_SD = 1.5
 _NOISE_SD = 6.0
 _TYPICAL_NUGGET = 1e-3
 _TYPICAL_VARIANCE = 0.1
-_OPTIMISM = 5.0
+_OPTIMISM = 3.0
 _CROWD_WIDTH = 5e-5
 
 
@@ -76,10 +76,10 @@ class Problem(eqx.Module):
     def _inflation(self) -> Float[Array, ""]:
         """Lengths tuned to few samples fit those better than new ones, and make bands too narrow.
 
-        As for a regression, the variance grows with the parameters for each degree of freedom.
+        As for a regression, the deviation grows with the parameters for each degree of freedom.
         """
         tuned = (self.samples.varying_inputs + 2) * (self.inverse_lengths is None)
-        return 1 + _OPTIMISM * tuned / jnp.maximum(self.distinct - 1, tuned + 1)
+        return (1 + _OPTIMISM * tuned / jnp.maximum(self.distinct - 1, tuned + 1)) ** 2
 
 
 def _count_distinct(samples: Samples) -> Float[Array, ""]:
