@@ -76,9 +76,11 @@ def compiling(
 
 
 def _options(effort: Effort) -> dict[str, Any]:
+    # XLA prefers 256 bits even on a CPU with AVX-512, where kernel sums then take twice as long.
+    options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
     if effort is Effort.FULL:
-        return {"xla_cpu_prefer_vector_width": 512}  # the default leaves half of AVX-512 idle
-    options = {
+        return options
+    options |= {
         "xla_backend_optimization_level": int(effort),
         "xla_llvm_disable_expensive_passes": True,
         "xla_cpu_parallel_codegen_split_count": 1,

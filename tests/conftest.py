@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, Phase, settings
 
 # The suite compiles thousands of small programs, so it trades their speed for compilation time.
 QUICK = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+QUICK += " --xla_llvm_disable_expensive_passes=true --xla_cpu_prefer_vector_width=512"
 if version("jaxlib").startswith("0.10."):
     QUICK += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", QUICK)

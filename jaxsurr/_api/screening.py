@@ -40,8 +40,9 @@ def screen_ahead(structure: AbstractStructure, dataset: Dataset) -> Screening | 
     on_host, rows = jax.device_get((structure, dataset))
     rows = rows.replace(bounds=(None, None), known_counts=None)
     box: Any = np.stack(rows.domain()) if rows.box is None else rows.box
+    lower, upper = box
     for level, by in zip(rows.levels, structures_by_level(on_host, len(rows.levels)), strict=True):
-        if needs_screening(level.x[level.usable], *box, by.exactness()):
+        if needs_screening(level.x[level.usable], lower, upper, by.exactness()):
             return screen_levels(structure, rows.replace(box=box))
 
     def untouched(level: Level) -> Screened:

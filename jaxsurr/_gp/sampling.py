@@ -17,7 +17,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 MEMBERS = 32
 _STEPS = 200
-_FIRST_STEP, _LAST_STEP = 0.035, 0.012
+_FIRST_STEP, _LAST_STEP = 0.025, 0.012
 """Longer steps make the chains chaotic, and they magnify rounding errors."""
 _MOMENTUM = 0.65
 """It carries short steps as far as long ones."""

@@ -23,9 +23,6 @@ class PerOutput(AbstractSurrogate):
     def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
         return self._gather(lambda member: member.evaluate(point))
 
-    def evaluate_batch(self, points: Float[Array, "m d"]) -> Float[Array, "m k"]:
-        return map_stacked(lambda member: member.evaluate_batch(points), self.members)[:, :, 0].T
-
     def hyperparameters(self) -> dict[str, Any]:
         outputs = range(len(jax.tree.leaves(self.members)[0]))
         members = [jax.tree.map(lambda leaf, i=i: leaf[i], self.members) for i in outputs]

@@ -26,7 +26,7 @@ def stored_transpose(matrix: Float[Array, "n c"]) -> Float[Array, "c n"]:
     XLA would fuse a plain transpose, and all that led to it, into every pass of that loop. It
     drops optimisation barriers before it fuses, but does not fuse a matrix product.
     """
-    if len(matrix) < 32:
+    if not isinstance(matrix.shape[0], int) or len(matrix) < 32:
         return matrix.T
     return dot(jnp.eye(matrix.shape[1], dtype=matrix.dtype), matrix.T)
 

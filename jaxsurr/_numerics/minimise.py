@@ -146,14 +146,14 @@ def find_mode(
             (latest.point, latest.inverse_hessian) if warm_start else (starts[index][None], fresh)
         )
         start, inverse_hessian = _select(polishing, (best.point, best.inverse_hessian), start)
-        limits = _select(
-            polishing, (_MAX_STEPS, epsilon(start) ** 0.43), (_ROUGH_STEPS, _ROUGH_TOLERANCE)
+        steps, tolerance = _select(
+            polishing, (_MAX_STEPS, epsilon(start) ** 0.6), (_ROUGH_STEPS, _ROUGH_TOLERANCE)
         )
 
         def costs(points: Points) -> tuple[Array, Array]:
             return jax.tree.map(lambda result: result[None], cost(points[0], index))
 
-        end = descend(costs, start, best.extra, _LOG_POSTERIOR, *limits, inverse_hessian)
+        end = descend(costs, start, best.extra, _LOG_POSTERIOR, steps, tolerance, inverse_hessian)
         better = polishing | (end.value[0] < best.value[0])
         return (end, *_select(better, (end, index), (best, best_index))), None
 

@@ -92,7 +92,9 @@ class CheapestLevel(AbstractLevel):
 
 
 def _system(prior: CheapestPrior, observed: Observations) -> System:
-    return isolated(lambda: prior.system(observed), observed.present)
+    return prior.system(
+        isolated(lambda: prior.matrix(observed), observed.present), observed.present
+    )
 
 
 def fit_cheapest(merged: Samples, noise: Noise, previous: Any = None) -> CheapestLevel:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from ..._gp.conditioning import System, zero_mean
 from ..._gp.correlations import SHAPES, gaussian, matern, microscale
@@ -64,12 +64,14 @@ class CheapestPrior(NamedTuple):
         alone = self.additive_variances.sum() * (1 + self.interaction_variance)
         return 2 + self.rough_variance + alone + finest
 
-    def system(self, observed: Observations) -> System:
-        points, columns, present = observed.points, observed.points.T, observed.present
+    def matrix(self, observed: Observations) -> Float[Array, "n n"]:
+        points, columns = observed.points, observed.points.T
 
         def rows(tile: Array) -> Array:
             return self.kernel.matrix(columns if tile is points else tile.T, columns)
 
         covariance = in_tiles_of_width(rows, points, max(points.size // 8, 1))
-        matrix = with_noise(covariance, self.nugget, observed.weights)
+        return with_noise(covariance, self.nugget, observed.weights)
+
+    def system(self, matrix: Float[Array, "n n"], present: Bool[Array, " n"]) -> System:
         return zero_mean(matrix, jitter(self.variance, present), present)

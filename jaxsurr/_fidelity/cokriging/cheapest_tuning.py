@@ -143,7 +143,8 @@ def outliers_of(
     prior: CheapestPrior, observed: Observations, surprise: Any = _OUTLIER
 ) -> Bool[Array, " n"]:
     prior, observed = lax.stop_gradient((prior, observed))
-    return find_outliers(prior.system(observed), prior.warp.forward(observed.values)[0], surprise)
+    system = prior.system(prior.matrix(observed), observed.present)
+    return find_outliers(system, prior.warp.forward(observed.values)[0], surprise)
 
 
 def tune_cheapest(merged: Samples, noise: Noise) -> tuple[Units, CheapestPrior, Array | None]:

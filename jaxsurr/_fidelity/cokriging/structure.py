@@ -16,6 +16,7 @@ from ..._gp.sampling import MEMBERS
 from ..._models.held_out import held_out_rows
 from ..._models.kriging.structure import KrigingStructure
 from ..._models.per_output import PerOutput, map_outputs
+from ..._numerics.tiles import map_stacked
 from ..levels import (
     AbstractMultiFidelityStructure,
     AbstractMultiFidelitySurrogate,
@@ -37,6 +38,9 @@ class CoKrigingSurrogate(PerOutput, AbstractMultiFidelitySurrogate):
     def cheaper(self) -> AbstractSurrogate:
         below = self.members.below
         return (CoKrigingSurrogate if below.fidelity else PerOutput)(below)
+
+    def evaluate_batch(self, points: Float[Array, "m d"]) -> Float[Array, "m k"]:
+        return map_stacked(lambda level: level.evaluate_batch(points), self.members)[:, :, 0].T
 
     def cross_covariance(
         self, a: Float[Array, "m d"], b: Float[Array, "l d"], fidelity: int

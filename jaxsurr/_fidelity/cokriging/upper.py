@@ -65,10 +65,6 @@ class UpperLevel(AbstractLevel):
     def _average(self, members: Float[Array, "members *shape"]) -> Float[Array, "*shape"]:
         return jnp.tensordot(self.prior.weights, members, 1, precision=lax.Precision.HIGHEST)
 
-    def _views(self, below: CachedPosterior) -> View:
-        scaling, members, _ = self.prior
-        return jax.vmap(Member.view, (0, None, None))(members, scaling, scaling.read(below))
-
     def _priors(self, below: Pairs, views: Pairs) -> Array:
         inherited = Inherited.of(self.below, below)
         return jax.vmap(lambda member, a, b: member.prior(Pairs(a, b), inherited))(
@@ -82,7 +78,7 @@ class UpperLevel(AbstractLevel):
 
     def posterior(self, points: Float[Array, "d m"]) -> CachedPosterior:
         members, below = self.prior.members, self.below.posterior(points)
-        views = self._views(below)
+        views = self.prior.views(below)
         matrices = self._priors(Pairs(self.sites, below), Pairs(self.site_views, views))
         warped = views.prior_mean + jax.vmap(dot)(self.coefficients, matrices)
         means, stretch = jax.vmap(ScaledWarp.backward)(members.warp, warped)
@@ -171,12 +167,15 @@ class UpperLevel(AbstractLevel):
         require_room(len(self.observed.points), 1, len(self.coefficients))
         below = self.below.restored()
         sites = _sites(below, self.observed)
-        systems, views, *_ = _systems(
-            self.prior, _data(self.prior.scaling, below, sites, self.observed)
-        )
+        systems = _systems(self.prior, _data(self.prior.scaling, below, sites, self.observed))[0]
+        views = _site_views(self.prior, sites, self.observed)
         return dataclasses.replace(
             self, below=below, factors=systems.factor, sites=sites, site_views=views
         )
+
+
+def _site_views(prior: UpperPrior, sites: CachedPosterior, observed: Observations) -> View:
+    return isolated(lambda: prior.views(sites), observed.present)
 
 
 def _sites(below: AbstractLevel, observed: Observations) -> CachedPosterior:
@@ -187,13 +186,13 @@ def _data(*arguments: Any) -> LevelData:
     return isolated(lambda: LevelData.of(*arguments), arguments[-1].present)
 
 
-def _systems(prior: UpperPrior, data: LevelData) -> tuple[System, View, Array, Array]:
-    """Each member's system, its view, its right-hand side, and the slopes of its warp."""
+def _systems(prior: UpperPrior, data: LevelData) -> tuple[System, Array, Array]:
+    """Each member's system, its right-hand side, and the slopes of its warp."""
 
-    def system(member: Member) -> tuple[System, View, Array, Array]:
-        view, covariance, rounding, *residuals = data.prior(member)
+    def system(member: Member) -> tuple[System, Array, Array]:
+        _, covariance, rounding, residuals, slopes = data.prior(member)
         matrix = with_noise(covariance, member.kernel.variance_of("noise"), data.observed.weights)
-        return zero_mean(matrix, rounding, data.observed.present), view, *residuals
+        return zero_mean(matrix, rounding, data.observed.present), residuals, slopes
 
     return isolated(lambda: lax.map(system, prior.members), data.observed.present)
 
@@ -209,7 +208,7 @@ def fit_upper(
     data = _data(scaling, below, sites, observed)
     prior = previous.prior if previous else tune_upper(data, below, units, noise, key)
 
-    systems, views, residuals, slopes = _systems(prior, data)
+    systems, residuals, slopes = _systems(prior, data)
     coefficients, _, misfits = jax.vmap(System.solve)(systems, residuals[:, None])
     # Should rounding leave a member's matrix without a factor, the others take its place.
     weights = jnp.where(systems.factor[0].any((1, 2)), prior.weights, 0)
@@ -217,4 +216,5 @@ def fit_upper(
     misfit = jnp.abs(dot(prior.weights, misfits[:, 0] / slopes)).max() * units.scale
     noisy = prior.members.kernel.variance_of("noise").any()
     coefficients = nan_unless(noisy | (misfit <= tolerated_misfit(merged)[0]), coefficients[:, 0])
+    views = _site_views(prior, sites, observed)
     return UpperLevel(units, observed, prior, below, coefficients, systems.factor, sites, views)

@@ -32,6 +32,10 @@ class UpperPrior(NamedTuple):
     """Stacked along a first axis."""
     weights: Float[Array, " members"]
 
+    def views(self, below: CachedPosterior) -> View:
+        read = self.scaling.read(below)
+        return jax.vmap(lambda member: member.view(self.scaling, read))(self.members)
+
 
 class LevelData(NamedTuple):
     """A level's samples, with what the level below says about them."""
