@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from .._numerics.elementary import nonzero
-from .._numerics.linalg import cholesky, dot, inverse_cholesky, refined_solve, solve_lower
+from .._numerics.linalg import cholesky, column_squares, dot, inverse_cholesky, refined_solve, solve_lower
 from .kernels import Pairs
 
 
@@ -65,11 +65,7 @@ class Cross(NamedTuple):
 def explained(crosses: Pairs) -> Array:
     """What the samples take from a prior covariance. Only the first points need a solve."""
     a, b = crosses.a, crosses.b
-    return (
-        crosses.inner(a.whitened, a.whitened)
-        if b is None
-        else crosses.inner(a.kriging_weights, b.matrix)
-    )
+    return column_squares(a.whitened) if b is None else dot(a.kriging_weights.mT, b.matrix)
 
 
 def equal_shares(present: Bool[Array, " n"]) -> Float[Array, " n"]:

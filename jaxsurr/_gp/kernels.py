@@ -5,17 +5,14 @@ lie along the last axis of every array, where XLA vectorises, so many of them sh
 """
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from .._numerics.kernels import AbstractKernel, pairwise_offsets
-from .._numerics.linalg import dot
+from .pairwise import products, repeated, squared_distances, summed
 
 Feature = Callable[[Any], Float[Array, "c m"]]
 
@@ -28,36 +25,39 @@ class Pairs:
     b: Any
     _values: dict[Any, Any] = dataclasses.field(default_factory=dict)
 
-    def __call__(self, kernel: "Kernel | ArrayLike") -> Any:
+    def _once(self, key: Any, compute: Callable[[], Any]) -> Any:
         """A part that a kernel uses twice is traced and differentiated once."""
+        if key not in self._values:
+            self._values[key] = compute()
+        return self._values[key]
+
+    def __call__(self, kernel: "Kernel | ArrayLike") -> Any:
         if not isinstance(kernel, Kernel):
             return kernel
-        if kernel not in self._values:
-            self._values[kernel] = kernel.function(self)
-        return self._values[kernel]
+        return self._once(kernel, lambda: kernel.function(self))
 
     def features(self, feature: Callable[[Any], Any]) -> tuple[Any, Any]:
-        if feature not in self._values:
-            left = feature(self.a)
-            is_same = self.b is None or self.b is self.a
-            self._values[feature] = left, left if is_same else feature(self.b)
-        return self._values[feature]
+        left = self._once((feature, "a"), lambda: feature(self.a))
+        is_same = self.b is None or self.b is self.a
+        return left, left if is_same else self._once((feature, "b"), lambda: feature(self.b))
 
     def map(self, function: Callable[[Any], Any]) -> "Pairs":
         left, right = self.features(function)
         return Pairs(left, None if self.b is None else right)
 
-    def spread(
-        self, left: Float[Array, "*c m"], right: Float[Array, "*c n"]
-    ) -> tuple[Array, Array]:
-        """Values at the two sets of points, shaped to broadcast over the pairs."""
-        return (left, right) if self.b is None else (left[..., None], right[..., None, :])
+    def spread(self, feature: Callable[[Any], Float[Array, "*c m"]]) -> tuple[Array, Array]:
+        """Its values at the two sets of points, shaped to broadcast over the pairs."""
+        left, right = self.features(feature)
+        if self.b is None:
+            return left, right
+        if self.b is self.a:
+            return left[..., None], right[..., None, :]
+        return self._once(
+            (feature, "spread"), lambda: (left[..., None], repeated(right, left.shape[-1], -2))
+        )
 
     def outer(self, feature: Callable[[Any], Float[Array, "*c m"]]) -> Array:
-        return jnp.multiply(*self.spread(*self.features(feature)))
-
-    def inner(self, left: Float[Array, "*batch c m"], right: Float[Array, "*batch c n"]) -> Array:
-        return (left * right).sum(-2) if self.b is None else dot(left.mT, right)
+        return jnp.multiply(*self.spread(feature))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -90,9 +90,9 @@ def unchanged(points: Any) -> Any:
     return points
 
 
-def product(feature: Callable[[Any], Float[Array, " m"]]) -> Kernel:
-    """`f(a) f(b)`: a multiple of one feature."""
-    return Kernel(lambda pairs: pairs.outer(feature))
+def of_values(function: Callable[[Array, Array], Array], feature: Callable[[Any], Array]) -> Kernel:
+    """`function(f(a), f(b))`, elementwise, for one feature."""
+    return Kernel(lambda pairs: function(*pairs.spread(feature)))
 
 
 def dot_product(feature: Feature, variances: Float[Array, " c"] | None = None) -> Kernel:
@@ -100,7 +100,8 @@ def dot_product(feature: Feature, variances: Float[Array, " c"] | None = None) -
 
     def function(pairs: Pairs) -> Array:
         left, right = pairs.features(feature)
-        return pairs.inner(left if variances is None else left * variances[:, None], right)
+        left = left if variances is None else left * variances[:, None]
+        return summed(left * right) if pairs.b is None else products(left, right)
 
     return Kernel(function)
 
@@ -114,10 +115,9 @@ def additive(
     """`sum_c variances_c correlation(theta_c (f_c(a) - f_c(b))^2)`: a function of each feature."""
 
     def function(pairs: Pairs) -> Array:
-        squares = jnp.subtract(*pairs.spread(*pairs.features(feature))) ** 2
-        axes = range(1, squares.ndim)
-        terms = correlation(jnp.expand_dims(theta, axes) * squares)
-        return jnp.tensordot(variances, terms, 1, precision=lax.Precision.HIGHEST)
+        squares = jnp.subtract(*pairs.spread(feature)) ** 2
+        scales, shares = (jnp.expand_dims(v, range(1, squares.ndim)) for v in (theta, variances))
+        return summed(shares * correlation(scales * squares))
 
     return Kernel(function)
 
@@ -129,29 +129,9 @@ def squared_distance(feature: Feature, theta: Float[Array, " c"] | None = None) 
         left, right = pairs.features(feature)
         if pairs.b is None:
             return jnp.zeros_like(left[0])
-        return _squared_distances(left, right, jnp.ones(len(left)) if theta is None else theta)
+        return squared_distances(left, right, jnp.ones(len(left)) if theta is None else theta)
 
     return Kernel(function)
-
-
-@jax.custom_jvp
-def _squared_distances(
-    a: Float[Array, "c m"], b: Float[Array, "c n"], theta: Float[Array, " c"]
-) -> Float[Array, "m n"]:
-    """From the offsets, to be exact for close points. Written out, the sum needs no storage."""
-    terms = theta[:, None, None] * (a[:, :, None] - b[:, None]) ** 2
-    return functools.reduce(lax.add, jnp.unstack(terms))
-
-
-@_squared_distances.defjvp
-def _squared_distances_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    """As one matrix product, where the offsets would take a reduction for each feature."""
-
-    def expanded(a: Array, b: Array, theta: Array) -> Array:
-        left = jnp.vstack([-2 * theta[:, None] * a, dot(theta, a * a), jnp.ones_like(a[0])])
-        return dot(left.T, jnp.vstack([b, jnp.ones_like(b[0]), dot(theta, b * b)]))
-
-    return _squared_distances(*primals), jax.jvp(expanded, primals, tangents)[1]
 
 
 def stationary(correlation: AbstractKernel) -> Kernel:

@@ -68,9 +68,9 @@ class OutputWarp(NamedTuple):
 
         def curved(warped: Values) -> tuple[Values, Values]:
             # As a difference of sines this would not be exactly 0 at 0.
-            half = rate * warped / 2
-            y = 2 * jnp.cosh(origin + half) * jnp.sinh(half) / self.sharpness
-            return y, jnp.cosh(origin + 2 * half) * rate / self.sharpness
+            rising, falling = jnp.exp(origin), jnp.exp(-origin - rate * warped)
+            y = jnp.expm1(rate * warped) * (rising + falling)
+            return y / (2 * self.sharpness), (falling + 1 / falling) * (rate / (2 * self.sharpness))
 
         return _continued(curved, warped, *self.curved_forward(self.limits)[0])
 

@@ -20,15 +20,23 @@ dot = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
 _BATCHES_CAN_DEADLOCK = jax.__version_info__ < (0, 12)
 
 
-def stored_transpose(matrix: Float[Array, "n c"]) -> Float[Array, "c n"]:
-    """`matrix.T` as an array in memory, for a loop over pairs to read in order.
+def stored(matrix: Float[Array, "c n"]) -> Float[Array, "c n"]:
+    """`matrix` as an array in memory, for a loop over pairs to read.
 
-    XLA would fuse a plain transpose, and all that led to it, into every pass of that loop. It
-    drops optimisation barriers before it fuses, but does not fuse a matrix product.
+    XLA would fuse all that led to it into every pass of that loop. It drops optimisation barriers
+    before it fuses, but does not fuse a matrix product.
     """
-    if not isinstance(matrix.shape[0], int) or len(matrix) < 32:
-        return matrix.T
-    return dot(jnp.eye(matrix.shape[1], dtype=matrix.dtype), matrix.T)
+    return dot(jnp.eye(len(matrix), dtype=matrix.dtype), matrix)
+
+
+def stored_transpose(matrix: Float[Array, "n c"]) -> Float[Array, "c n"]:
+    is_few = not isinstance(matrix.shape[0], int) or len(matrix) < 32
+    return matrix.T if is_few else stored(matrix.T)
+
+
+def column_squares(matrix: Float[Array, "*batch n m"]) -> Float[Array, "*batch m"]:
+    """Each column's squared length. On a CPU a reduction takes several times as long."""
+    return dot(jnp.ones_like(matrix[..., None, :, 0]), matrix * matrix)[..., 0, :]
 
 
 def _unbatched(function: Callable) -> Callable:

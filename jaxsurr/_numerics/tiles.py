@@ -63,7 +63,9 @@ def in_tiles_of_width(
     """`in_tiles`, for a function that holds `width` temporary numbers a point."""
 
     def within(numbers: int) -> Callable[[Array], Result]:
-        return lambda points: in_tiles(function, points, max(8, min(numbers // width, LARGE_TILE)))
+        # Vectors and matrix products want 64 rows even beyond the cache, if memory allows.
+        rows = max(8, min(8 * numbers // width, 64), min(numbers // width, LARGE_TILE))
+        return lambda points: in_tiles(function, points, rows)
 
     # A CPU wants a tile in its cache; an accelerator wants few, large launches.
     cached, resident = 2**19, 2**26

@@ -46,7 +46,7 @@ class CheapestPrior(NamedTuple):
             return warp_inputs(points, self.input_warping)
 
         def with_ridge(points: Array) -> Array:
-            return jnp.vstack([points, dot(self.ridge, points)])
+            return dot(jnp.vstack([jnp.eye(len(points)), self.ridge]), points)
 
         square = squared_distance(with_ridge, jnp.append(self.theta, 1))
         rough = square.map(lambda s: matern(self.rough_theta / 5 * s, SHAPES["matern52"]))

@@ -15,7 +15,7 @@ from ..._base import AbstractSurrogate
 from ..._gp.kernels import Pairs
 from ..._limits import MAX_DENSE_SAMPLES, MAX_VALUES, require_at_most
 from ..._numerics.linalg import stored_transpose
-from ..._numerics.pointwise import BatchFunction, accelerated
+from ..._numerics.pointwise import BatchFunction, PointFunction, accelerated
 from ..._numerics.tiles import in_tiles_of_width
 from .observations import Observations, Units
 
@@ -53,6 +53,9 @@ class AbstractLevel(AbstractSurrogate):
     @abc.abstractmethod
     def posterior(self, points: Float[Array, "d m"]) -> CachedPosterior: ...
 
+    def mean(self, points: Float[Array, "d m"]) -> Float[Array, " m"]:
+        return self.posterior(points).mean
+
     @abc.abstractmethod
     def between(self, pairs: Pairs) -> Array:
         """The posterior covariance of pairs of `CachedPosterior`s."""
@@ -73,14 +76,14 @@ class AbstractLevel(AbstractSurrogate):
     @property
     @abc.abstractmethod
     def width(self) -> int:
-        """The mean at one point takes about 8 temporary arrays of this size."""
+        """The size of the largest temporary array, for each point."""
 
     @abc.abstractmethod
     def held_out(self) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
         """Each merged sample less its prediction from the others, and the variance of that."""
 
-    def _posterior_at(self, x: Float[Array, "m d"]) -> CachedPosterior:
-        return self.posterior(stored_transpose(self.units.points(x)))
+    def _points(self, x: Float[Array, "m d"]) -> Float[Array, "d m"]:
+        return stored_transpose(self.units.points(x))
 
     def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " 1"]:
         return _mean(self, point)
@@ -95,14 +98,12 @@ class AbstractLevel(AbstractSurrogate):
         return True
 
     def variance(self, point: Float[Array, " d"]) -> Float[Array, " 1"]:
-        return self.moments(point[None])[1][0]
+        return _variance(self, point)
 
     def moments(
         self, points: Float[Array, "m d"]
     ) -> tuple[Float[Array, "m 1"], Float[Array, "m 1"]]:
-        cached, (_, _, centre, scale) = self._posterior_at(points), self.units
-        variances = self.between(Pairs(cached, None))
-        return centre + scale * cached.mean[:, None], scale**2 * variances[:, None]
+        return _in_tiles(_moments)(self, points, 1)
 
     def covariance(self, a: Float[Array, "m d"], b: Float[Array, "l d"]) -> Float[Array, "1 m l"]:
         return self.cross_covariance(a, b, self.fidelity)
@@ -110,8 +111,8 @@ class AbstractLevel(AbstractSurrogate):
     def cross_covariance(
         self, a: Float[Array, "m d"], b: Float[Array, "l d"], fidelity: int
     ) -> Float[Array, "1 m l"]:
-        left = self._posterior_at(a)
-        unit = self.with_level(left, left if b is a else self._posterior_at(b), fidelity)
+        left = self.posterior(self._points(a))
+        unit = self.with_level(left, left if b is a else self.posterior(self._points(b)), fidelity)
         return self.units.scale * self.at(fidelity).units.scale * unit[None]
 
 
@@ -135,24 +136,36 @@ def isolated(function: Callable[[], Result], present: Bool[Array, " n"]) -> Resu
 
 
 def _means(level: AbstractLevel, x: Float[Array, "m d"]) -> Float[Array, "m 1"]:
-    return level.units.centre + level.units.scale * level._posterior_at(x).mean[:, None]
+    return level.units.centre + level.units.scale * level.mean(level._points(x))[:, None]
 
 
-def _means_and_jacobians(
+def _moments(
     level: AbstractLevel, x: Float[Array, "m d"]
-) -> tuple[Float[Array, "m 1"], Float[Array, "m 1 d"]]:
-    means, pull_back = jax.vjp(functools.partial(_means, level), x)
-    return means, pull_back(jnp.ones_like(means))[0][:, None]
+) -> tuple[Float[Array, "m 1"], Float[Array, "m 1"]]:
+    cached, (_, _, centre, scale) = level.posterior(level._points(x)), level.units
+    variances = level.between(Pairs(cached, None))
+    return centre + scale * cached.mean[:, None], scale**2 * variances[:, None]
 
 
-def _in_tiles(function: Callable[[AbstractLevel, Array], Any]) -> BatchFunction:
+def _in_tiles(function: Callable[[AbstractLevel, Array], Any], arrays: int = 2) -> BatchFunction:
     return lambda level, x, models: in_tiles_of_width(
-        functools.partial(function, level), x, 8 * models * level.width
+        functools.partial(function, level), x, arrays * models * level.width
     )
 
 
-_mean = accelerated(
-    lambda level, point: _means(level, point[None])[0],
-    _in_tiles(_means),
-    _in_tiles(_means_and_jacobians),
-)
+def _pointwise(batch: Callable[[AbstractLevel, Array], Float[Array, "m 1"]]) -> PointFunction:
+    """`batch` at one point. A `vmap` then calls it on whole tiles, with the points last."""
+
+    def with_jacobians(level: AbstractLevel, x: Array) -> tuple[Array, Float[Array, "m 1 d"]]:
+        values, pull_back = jax.vjp(functools.partial(batch, level), x)
+        return values, pull_back(jnp.ones_like(values))[0][:, None]
+
+    return accelerated(
+        lambda level, point: batch(level, point[None])[0],
+        _in_tiles(batch),
+        _in_tiles(with_jacobians, 4),
+    )
+
+
+_mean = _pointwise(_means)
+_variance = _pointwise(lambda level, x: _moments(level, x)[1])

@@ -4,6 +4,7 @@ A scale and a discrepancy are the model of Kennedy and O'Hagan (2000), fitted le
 Le Gratiet and Garnier (2014). The link is that of Perdikaris et al. (2017).
 """
 
+import operator
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ..._gp.correlations import SHAPES, gaussian, matern, microscale
-from ..._gp.kernels import Kernel, dot_product, product, squared_distance
+from ..._gp.kernels import Feature, Kernel, dot_product, of_values, squared_distance
 from ..._gp.warping import warp_inputs
 from ..._numerics.elementary import nonzero
 from . import priors
@@ -62,17 +63,36 @@ class LevelKernel(NamedTuple):
     @property
     def own(self) -> Kernel:
         """Of `Features`. It leaves out noise, and the errors of the level below."""
+        return sum((dot_product(*part) for part in self.flat), self.curved)
+
+    @property
+    def flat(self) -> list[tuple[Feature, Float[Array, " c"]]]:
+        """The parts that are linear in some features, with the variance of each feature."""
+        variances, shares = by_name(PARTS, self.variances), self.input_variances
+        # Interactions are the quadratic less its squares.
+        squares = 48 * shares * (variances["curvature"] - variances["interaction"] * shares)
+        return [
+            (lambda f: f.scalable[None], variances["scale"][None]),
+            (lambda f: f.points**2, squares),
+            (lambda f: f.gradients * f.points, jnp.full_like(shares, 9 * variances["stretch"])),
+            (lambda f: f.unseen, jnp.ones(len(shares) + 1)),
+        ]
+
+    @property
+    def curved(self) -> Kernel:
+        """All the other parts."""
         theta, variances = by_name(THETAS, self.thetas), by_name(PARTS, self.variances)
         square = squared_distance(
             lambda f: warp_inputs(f.points, self.input_warping), self.input_theta
         )
-        rise = squared_distance(lambda f: f.below[None])
+        below = operator.attrgetter("below")
+        rise = of_values(lambda a, b: (a - b) ** 2, below)
 
         # Most parts are one of these functions of the inputs ...
         linear = dot_product(lambda f: f.points, self.input_variances) * 4
         smooth = (square * theta["smooth"]).map(gaussian)
         # ... times one of these. A displacement of the inputs adds a multiple of the gradient.
-        scaled = product(lambda f: f.below - self.pivot)
+        scaled = of_values(lambda a, b: (a - self.pivot) * (b - self.pivot), below)
         shifted = dot_product(lambda f: f.gradients)
         parts = {
             "linear": linear,
@@ -81,27 +101,18 @@ class LevelKernel(NamedTuple):
             "linear_scale": scaled * linear,
             "smooth_scale": scaled * smooth,
             "link": (square * theta["link_inputs"] + rise * theta["link_below"]).map(gaussian),
-            "square": (product(lambda f: f.below) + 1).map(jnp.square) * (linear + 1),
+            "square": of_values(lambda a, b: (a * b + 1) ** 2, below) * (linear + 1),
             "shift": shifted,
             "smooth_shift": shifted * smooth,
             "rough": square.map(lambda s: matern(theta["rough"] * s, SHAPES["matern32"])),
             "fine": square.map(lambda s: 1 / (1 + theta["fine"] * s)),
         }
-        # The rest are linear in features, and share one product. Interactions are the quadratic
-        # less its squares.
-        interaction, shares = 3 * variances["interaction"], self.input_variances
-        variances["quadratic"] += interaction
-        squares = 48 * variances["curvature"] * shares - 16 * interaction * shares**2
-        stretch, unseen = jnp.full_like(shares, 9 * variances["stretch"]), jnp.ones(len(shares) + 1)
-        first = dot_product(
-            lambda f: jnp.vstack([f.scalable, f.points**2, f.gradients * f.points, f.unseen]),
-            jnp.hstack([variances["scale"], squares, stretch, unseen]),
-        )
-        others = [part * variances[name] for name, part in parts.items()]
+        variances["quadratic"] += 3 * variances["interaction"]
+        terms = [part * variances[name] for name, part in parts.items()]
         if self.microscale_variance is not None:
             finest = squared_distance(lambda f: f.points).map(microscale)
-            others.append(finest * self.microscale_variance)
-        return sum(others, first) + 1
+            terms.append(finest * self.microscale_variance)
+        return sum(terms[1:], terms[0]) + 1
 
 
 class Unknowns(NamedTuple):

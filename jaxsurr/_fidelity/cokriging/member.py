@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..._gp.kernels import Pairs
+from ..._gp.pairwise import summed
 from ..._gp.warping import ScaledWarp
 from ..._numerics.linalg import dot
 from .level import AbstractLevel, CachedPosterior
@@ -41,6 +42,9 @@ class Inherited(NamedTuple):
     def of(cls, below: AbstractLevel, pairs: Pairs) -> "Inherited":
         noise = pairs.outer(lambda at: at.noise_deviations)
         return cls(below.between(pairs), noise * pairs.map(lambda at: at.points)(coincident))
+
+    def total(self, carry: Float[Array, ""]) -> Float[Array, "*pairs"]:
+        return self.covariance + carry**2 * self.noise_covariance
 
 
 class FeatureScaling(NamedTuple):
@@ -94,10 +98,9 @@ class Member(NamedTuple):
         bends = self.trust * (mean - below.plane)
         mean, scalable = below.plane + bends, below.plane + scaling.seen * bends
         # A displacement learnt on gentle slopes says little about a cliff, so they level off.
-        steepness = slopes**2 * (below.gradients**2).sum(0) / _STEEPEST**2
-        gradients = (slopes / jnp.sqrt(jnp.sqrt(jnp.sqrt(1 + steepness**4))))[
-            None
-        ] * below.gradients
+        steepness = slopes**2 * summed(below.gradients**2) / _STEEPEST**2
+        levelled = slopes / jnp.sqrt(jnp.sqrt(jnp.sqrt(1 + steepness**4)))
+        gradients = levelled[None] * below.gradients
         return View(
             Features(below.points, mean, gradients, scalable, below.unseen),
             scaling.prior_rho * mean,
@@ -106,6 +109,18 @@ class Member(NamedTuple):
 
     def prior(self, views: Pairs, inherited: Inherited) -> Array:
         """The covariance, without noise."""
-        errors = inherited.covariance + self.carry**2 * inherited.noise_covariance
         own = views.map(lambda view: view.features)(self.kernel.own)
-        return own + views.outer(lambda view: view.passed_on) * errors
+        return own + views.outer(lambda view: view.passed_on) * inherited.total(self.carry)
+
+    def combination(
+        self, coefficients: Float[Array, " n"], views: Pairs, inherited: Inherited
+    ) -> Float[Array, " m"]:
+        """`coefficients @ prior(...)`. The parts that are products collapse, and need no matrix."""
+        sites, points = views.a.features, views.b.features
+        total = dot(coefficients, self.kernel.curved.matrix(sites, points))
+        for feature, variances in self.kernel.flat:
+            amounts = variances * dot(feature(sites), coefficients)
+            total += summed(amounts[:, None] * feature(points))
+        passed_on = coefficients * views.a.passed_on
+        errors = Inherited(*(dot(passed_on, matrix) for matrix in inherited))
+        return total + views.b.passed_on * errors.total(self.carry)

@@ -15,7 +15,7 @@ from ..._gp.noise import Noise, with_noise
 from ..._gp.warping import ScaledWarp
 from ..._models.expansion import tolerated_misfit
 from ..._numerics.elementary import nan_unless, nonzero, root
-from ..._numerics.linalg import dot
+from ..._numerics.linalg import dot, stored
 from .level import AbstractLevel, CachedPosterior, isolated, require_room
 from .member import Inherited, Member, View
 from .observations import Observations, Units, observe
@@ -65,11 +65,21 @@ class UpperLevel(AbstractLevel):
     def _average(self, members: Float[Array, "members *shape"]) -> Float[Array, "*shape"]:
         return jnp.tensordot(self.prior.weights, members, 1, precision=lax.Precision.HIGHEST)
 
-    def _priors(self, below: Pairs, views: Pairs) -> Array:
-        inherited = Inherited.of(self.below, below)
+    def _priors(self, views: Pairs, inherited: Inherited) -> Array:
         return jax.vmap(lambda member, a, b: member.prior(Pairs(a, b), inherited))(
             self.prior.members, views.a, views.b
         )
+
+    def _unwarped(self, views: View, departures: Float[Array, "members m"]) -> tuple[Array, Array]:
+        return jax.vmap(ScaledWarp.backward)(self.prior.members.warp, views.prior_mean + departures)
+
+    def mean(self, points: Float[Array, "d m"]) -> Float[Array, " m"]:
+        below = self.below.posterior(points)
+        views, inherited = self.prior.views(below), Inherited.of(self.below, Pairs(self.sites, below))
+        sums = jax.vmap(lambda member, c, a, b: member.combination(c, Pairs(a, b), inherited))(
+            self.prior.members, self.coefficients, self.site_views, views
+        )
+        return self._average(self._unwarped(views, sums)[0])
 
     def _warped_values(self) -> tuple[Float[Array, "members n"], Float[Array, "members n"]]:
         return jax.vmap(ScaledWarp.forward, (0, None))(
@@ -79,9 +89,9 @@ class UpperLevel(AbstractLevel):
     def posterior(self, points: Float[Array, "d m"]) -> CachedPosterior:
         members, below = self.prior.members, self.below.posterior(points)
         views = self.prior.views(below)
-        matrices = self._priors(Pairs(self.sites, below), Pairs(self.site_views, views))
-        warped = views.prior_mean + jax.vmap(dot)(self.coefficients, matrices)
-        means, stretch = jax.vmap(ScaledWarp.backward)(members.warp, warped)
+        inherited = Inherited(*map(stored, Inherited.of(self.below, Pairs(self.sites, below))))
+        matrices = self._priors(Pairs(self.site_views, views), inherited)
+        means, stretch = self._unwarped(views, jax.vmap(dot)(self.coefficients, matrices))
         mean, cross = self._average(means), jax.vmap(Cross.of)(self.factors, matrices)
         detail = _Detail(below, views, cross, stretch, means - mean[None])
 
@@ -96,7 +106,8 @@ class UpperLevel(AbstractLevel):
 
     def between(self, pairs: Pairs) -> Array:
         details = pairs.map(lambda at: at.detail)
-        own = self._priors(details.map(lambda at: at.below), details.map(lambda at: at.views))
+        inherited = Inherited.of(self.below, details.map(lambda at: at.below))
+        own = self._priors(details.map(lambda at: at.views), inherited)
         own -= explained(details.map(lambda at: at.cross))
         own *= details.outer(lambda at: at.stretch)
         return self._average(own + details.outer(lambda at: at.departures))
@@ -105,7 +116,7 @@ class UpperLevel(AbstractLevel):
         self, a: CachedPosterior, b: CachedPosterior, fidelity: int
     ) -> Float[Array, "m l"]:
         if fidelity == self.fidelity:
-            return self.between(Pairs(a, b))
+            return super().with_level(a, b, fidelity)
         (below, views, cross, stretch, _), others = a.detail, b.detail.below
         passed_on = self._average(stretch * views.passed_on)[:, None]
         at_sites = self.site_views.passed_on[:, :, None] * stretch[:, None]
@@ -119,9 +130,8 @@ class UpperLevel(AbstractLevel):
 
     def noise_variance(self) -> Float[Array, " 1"]:
         kernels, warps, *_ = self.prior.members
-        return (self._average(kernels.variance_of("noise") * warps.scale**2) * self.units.scale**2)[
-            None
-        ]
+        noise = self._average(kernels.variance_of("noise") * warps.scale**2)
+        return (noise * self.units.scale**2)[None]
 
     def hyperparameters(self) -> dict[str, Any]:
         kernels, warps, below_warps, trust, _ = self.prior.members

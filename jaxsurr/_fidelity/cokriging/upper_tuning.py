@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from ..._gp.kernels import Pairs
 from ..._gp.likelihood import evidence
 from ..._gp.noise import Noise, jitter, with_noise
+from ..._gp.pairwise import repeated
 from ..._gp.sampling import sample_ensemble
 from ..._gp.warping import OutputWarp, ScaledWarp
 from . import priors
@@ -33,8 +34,8 @@ class UpperPrior(NamedTuple):
     weights: Float[Array, " members"]
 
     def views(self, below: CachedPosterior) -> View:
-        read = self.scaling.read(below)
-        return jax.vmap(lambda member: member.view(self.scaling, read))(self.members)
+        read = jax.tree.map(lambda a: repeated(a, len(self.weights), 0), self.scaling.read(below))
+        return jax.vmap(Member.view, (0, None, 0))(self.members, self.scaling, read)
 
 
 class LevelData(NamedTuple):
