@@ -43,20 +43,20 @@ class Posterior(NamedTuple):
 
     def mean(self, points: Any) -> Float[Array, "m k"]:
         if is_eager():
-            return _in_shared_programs(self, points, False)[0]
+            return _in_shared_programs(self, points, _means)[0]
         return self.guarded(jax.vmap(functools.partial(_mean, self.surrogate)), points)
 
     def variance(self, points: Any) -> Float[Array, "m k"]:
         """Of the function, without observation noise. It is never negative."""
         if is_eager():
-            return self.moments(points)[1]
+            return _in_shared_programs(self, points, _variances)[-1]
         variances = jax.vmap(functools.partial(_variance, self.surrogate))
         return self.guarded(lambda points: jnp.maximum(variances(points), 0), points)
 
     def moments(self, points: Any) -> tuple[Any, Any]:
         """Both at once, outside transformations."""
-        mean, variance = _in_shared_programs(self, points, True)
-        return mean, variance
+        *mean, variance = _in_shared_programs(self, points, _variances)
+        return mean[0] if mean else self.mean(points), variance
 
     def means_to_descend(self, points: Points) -> Float[Array, "m k"]:
         """At a few points, without the guards and rules that would take long to trace."""
@@ -110,21 +110,25 @@ _mean = accelerated(
 _variance = tiled(lambda surrogate, point: surrogate.variance(point), lambda _: 1024)
 
 
-@functools.partial(compiled, static_argnums=2)
-def _moments(posterior: Posterior, points: Points, with_variance: bool) -> tuple[Array, ...]:
-    """Nothing can transform this program, so it needs none of the rules for `vmap` and `grad`."""
+# Nothing can transform these two programs, so they need none of the rules for `vmap` and `grad`.
+@compiled
+def _means(posterior: Posterior, points: Points) -> tuple[Array, ...]:
+    return (posterior.guarded(posterior.surrogate.evaluate_batch, points),)
+
+
+@compiled
+def _variances(posterior: Posterior, points: Points) -> tuple[Array, ...]:
+    """After the means, if they come from the same work."""
     surrogate = posterior.surrogate
 
     def ask(points: Points) -> tuple[Array, ...]:
-        if not with_variance:
-            return (surrogate.evaluate_batch(points),)
         mean, variance = in_tiles(surrogate.moments, points, 512)
-        return mean, jnp.maximum(variance, 0)
+        return (*[mean] * surrogate.implements("moments"), jnp.maximum(variance, 0))
 
     return posterior.guarded(ask, points)
 
 
-def _in_shared_programs(posterior: Posterior, points: Any, with_variance: bool) -> list[Any]:
+def _in_shared_programs(posterior: Posterior, points: Any, program: Callable) -> list[Any]:
     """Few points go a tile at a time, and many are padded by up to a sixteenth."""
     count, surrogate = len(points), posterior.surrogate
 
@@ -135,13 +139,10 @@ def _in_shared_programs(posterior: Posterior, points: Any, with_variance: bool) 
     effort = Effort.LEAST if is_small else Effort.FULL
     # Where they share their work, one program serves both. A variance adds only matrix products.
     if is_small and surrogate.implements("moments") and work(surrogate) < 30 * _MOST_UNOPTIMISED:
-        with_variance = True
+        program = _variances
     size = _TILE if count <= _MOST_IN_TILES else round_up(count, 16)
     padded = np.empty((max(1, -(-count // size)) * size, points.shape[1]), posterior.result.dtype)
     padded[:count], padded[count:] = points, 0
     with compiling(None, effort):
-        tiles = [
-            _moments(posterior, tile, with_variance)
-            for tile in np.split(padded, len(padded) // size)
-        ]
+        tiles = [program(posterior, tile) for tile in np.split(padded, len(padded) // size)]
     return [np.concatenate(jax.device_get(parts))[:count] for parts in zip(*tiles, strict=True)]

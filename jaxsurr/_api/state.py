@@ -121,8 +121,10 @@ def _fit(
     box = dataset.bounding_box()
     kept = box if dataset.box is None else dataset.box
     dataset = dataset.replace(box=kept)
-    screening = screening or screen_levels(structure, dataset)
+    ahead, screening = screening, screening or screen_levels(structure, dataset)
     levels = screened_samples(structure, dataset, screening)
+    if not ahead:
+        levels = tuple(s.replace(design=g.x) for s, g in zip(levels, dataset.samples()))
     surrogate = fit_levels(structure, previous, levels, _key_of(seed))
 
     results: list[Array] = []

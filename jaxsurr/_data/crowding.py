@@ -6,7 +6,7 @@ but for their slope, which is no steeper than those to the samples further off.
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,9 +18,10 @@ from .._numerics.elementary import nonzero
 from .._numerics.kernels import longest_offset, pairwise_offsets, squared_norm
 from .._numerics.local_slope import expected_slope
 from .._numerics.neighbours import indices, kd_tree, on_host
-from .._numerics.repeats import MAX_FOR_ALL_PAIRS, REPEAT_GAP, average_repeats
+from .._numerics.repeats import MAX_FOR_ALL_PAIRS, REPEAT_GAP, average_repeats, has_repeats
 from .._numerics.scaling import inverse_ranges
-from .._numerics.tiles import in_tiles_of_width
+from .._numerics.skipping import only_if
+from .._numerics.tiles import divide_up, in_tiles_of_width
 from .arrays import Numbers
 from .samples import Samples
 
@@ -102,9 +103,12 @@ def screen(
         return samples, Faults(unresolved, none)
     first, noisy, wild, _ = _survey(frozen, lax.stop_gradient(outputs), rough)
     first = jnp.where(exact, first, jnp.arange(len(first)))
-    x = average_repeats(samples.x, samples.weights, first)[0][first]
-    # Scattered samples of one input come close by chance, so noise shows all along them.
-    pervasive = noisy.sum() >= jnp.maximum(20, 0.04 * samples.present.sum())
+    x = only_if(
+        has_repeats(first),
+        lambda: average_repeats(samples.x, samples.weights, first)[0][first],
+        samples.x + 0 * first[:, None],
+    )
+    pervasive = _are_pervasive(noisy, samples.present.sum())
     swinging = exact & exactness.overshoots & (wild | noisy & pervasive)
     return samples.replace(x=x), Faults(unresolved, swinging)
 
@@ -116,23 +120,46 @@ def needs_screening(
     if not exactness.interpolates or len(x) < 2:
         return False
     factors = inverse_ranges(lower, upper)
-    gaps = np.abs((x[:, None] - x[None]) * factors).max(2) + np.eye(len(x))
+    gaps = (np.abs((x[:, None] - x[None]) * factors).max(2) + np.eye(len(x))).min(1) / 1.01
     spacing = len(x) ** (-1 / max(np.count_nonzero(factors), 1))
-    return gaps.min() < 1.01 * (_CLOSE * spacing if exactness.smooth else 2 * REPEAT_GAP)
+    repeats = gaps.min() < 2 * REPEAT_GAP
+    return bool(repeats or (exactness.smooth and _is_crowded(gaps, spacing, len(x))))
+
+
+# These two use operators alone, so that they run on the host as well as under a trace.
+def _are_pervasive(rows: Any, count: Any) -> Any:
+    """Scattered samples of one input come close by chance, so noise shows all along them."""
+    return (rows.sum() >= 20) & (rows.sum() >= 0.04 * count)
+
+
+def _is_crowded(least_gaps: Any, spacing: Any, count: Any) -> Any:
+    """If not, no outputs could make a survey move or refuse a sample."""
+    is_near = (least_gaps < _NEAR * spacing).any()
+    return is_near | _are_pervasive(least_gaps < _CLOSE * spacing, count)
 
 
 @jax.jit
 def _unresolved(samples: Samples) -> Bool[Array, " n"]:
-    merged, first, present = samples.merged(), samples.first_repeats(), samples.present
-    moves = jnp.abs(samples.x - merged.x[first]) * samples.inverse_ranges[None]
-    misses = (jnp.abs(samples.y - merged.y[first]) / samples.spread[None]).max(1)
-    misses = jnp.where(present & (moves > 1e-15).any(1), misses, 0)
-    worst = jnp.argmax(misses)
-    # Noise between replicates is averaged. It is the graded samples around that speak of decades.
-    graded = (moves[worst] > 1e-15) & _graded_towards(samples, samples.x[worst], REPEAT_GAP)
-    at_zero = jnp.abs(samples.x[worst]) * samples.inverse_ranges < 2 * REPEAT_GAP
-    allowed = jnp.where(graded, jnp.where(at_zero, 1e-4, _MOST_NOISE / 2), jnp.inf).min()
-    return misses > allowed
+    first, present = samples.first_repeats(), samples.present
+
+    def judge() -> Array:
+        merged = samples.merged(first)
+        moves = jnp.abs(samples.x - merged.x[first]) * samples.inverse_ranges[None]
+        misses = (jnp.abs(samples.y - merged.y[first]) / samples.spread[None]).max(1)
+        misses = jnp.where(present & (moves > 1e-15).any(1), misses, 0)
+        worst = jnp.argmax(misses)
+        # Noise between replicates is averaged. Only graded samples around them speak of decades.
+        graded = (moves[worst] > 1e-15) & _graded_towards(samples, samples.x[worst], REPEAT_GAP)
+        at_zero = jnp.abs(samples.x[worst]) * samples.inverse_ranges < 2 * REPEAT_GAP
+        allowed = jnp.where(graded, jnp.where(at_zero, 1e-4, _MOST_NOISE / 2), jnp.inf).min()
+        return misses > allowed
+
+    return only_if(has_repeats(first), judge, _no_rows(samples))
+
+
+def _no_rows(samples: Samples) -> Bool[Array, " n"]:
+    """Under `shard_map`, it varies as the samples do."""
+    return jnp.zeros_like(samples.unit_x[:, 0] * samples.y[:, 0] * samples.spread[0], bool)
 
 
 def _graded_towards(samples: Samples, point: Float[Array, " d"], least: float) -> Bool[Array, " d"]:
@@ -154,20 +181,33 @@ def _survey(samples: Samples, outputs: Float[Array, "n k"] | None, rough: bool) 
     judged = present & ~(small & graded[None]).any(1)
 
     everyone = jnp.arange(count)
-    nearest = None if count <= MAX_FOR_ALL_PAIRS else _nearest(x, present, _CLOSE * spacing)
+    if count <= MAX_FOR_ALL_PAIRS:
+        nearest, gaps = None, _least_gaps(x, present)
+    else:
+        nearest = _nearest(x, present, _CLOSE * spacing)
+        gaps = jnp.where((nearest != everyone[:, None]).any(1), 0, 1)
+    close = (gaps < _CLOSE * spacing) & _is_crowded(gaps, spacing, present.sum())
+    width = (count if nearest is None else _NEIGHBOURS) * (8 + y[0].size)
+    size = max(4, min(count // 16, 2**19 // width))
 
-    def of_rows(tile: Array) -> _Survey:
-        rows = tile[:, 0].astype(int)
-        others = everyone[None] if nearest is None else nearest[rows]
-        offsets = [column[rows, None] - column[others] for column in x.T]
-        rises = jnp.abs(y[rows, None] - y[others])
-        both = judged[rows, None] & present[others]
-        return _judge(offsets, rises, both, rows, others, spacing)
+    none = _no_rows(samples) & (outputs[:, 0] > 0)
+    calm = _Survey(everyone + none, none, none, jnp.zeros((count, 2)) * none[:, None])
 
-    def search(calm: _Survey) -> _Survey:
-        everyone = calm.first  # taken from the carry, or XLA would do the work before the loop
-        width = (count if nearest is None else _NEIGHBOURS) * (8 + y[0].size)
-        first, noisy, wild, roughness = in_tiles_of_width(of_rows, everyone[:, None], width)
+    def search() -> _Survey:
+        room = size * divide_up(count, size)
+        tiles = jnp.flatnonzero(close, size=room, fill_value=count).reshape(-1, size)
+
+        def judge_tile(tile: Array, survey: _Survey) -> _Survey:
+            rows = tiles[tile]
+            others = everyone[None] if nearest is None else nearest[rows]
+            offsets = [column[rows, None] - column[others] for column in x.T]
+            rises, both = jnp.abs(y[rows, None] - y[others]), judged[rows, None] & present[others]
+            found = _judge(offsets, rises, both, rows, others, spacing)
+            return jax.tree.map(lambda old, new: old.at[rows].set(new, mode="drop"), survey, found)
+
+        first, noisy, wild, roughness = lax.fori_loop(
+            0, divide_up(close.sum(), size), judge_tile, calm
+        )
         if expects_slopes:
             lone = judged & (first == everyone) & (roughness[:, 1] == 0)
             first = jnp.minimum(first, _surprising_repeats(x, y, present, lone, everyone, spacing))
@@ -177,14 +217,7 @@ def _survey(samples: Samples, outputs: Float[Array, "n k"] | None, rough: bool) 
         first = jnp.where(doubted[first], first[first], everyone)
         return _Survey(first, noisy & doubted, wild & doubted, roughness)
 
-    if nearest is None:
-        crowded = _any_close(x, present, _CLOSE * spacing)
-    else:
-        crowded = (nearest != everyone[:, None]).any()
-    # Under `vmap` a loop is skipped if no member needs it, while `cond` runs both branches.
-    none = jnp.zeros_like(x[:, 0] * y.sum((1, 2)), bool)  # under `shard_map`, it varies as they do
-    calm = _Survey(everyone + none, none, none, jnp.zeros((count, 2)) * none[:, None])
-    return lax.while_loop(lambda c: c[0], lambda c: (~c[0], search(c[1])), (crowded, calm))[1]
+    return only_if(close.any(), search, calm)
 
 
 def _judge(
@@ -271,14 +304,15 @@ def _surprising_repeats(
     return lax.while_loop(lambda c: c[0].any(), judge_next, (pending, rows + 0 * pending))[1]
 
 
-def _any_close(x: Float[Array, "n d"], present: Bool[Array, " n"], reach: Array) -> Bool[Array, ""]:
+def _least_gaps(x: Float[Array, "n d"], present: Bool[Array, " n"]) -> Float[Array, " n"]:
+    """From each row to the nearest one that it does not repeat."""
     x = jnp.where(present[:, None], x, jnp.finfo(x.dtype).max ** 0.5)
 
     def least_gaps(tile: Array) -> Array:
         gaps = longest_offset(pairwise_offsets(tile, x))
         return jnp.where(gaps < REPEAT_GAP, 1, gaps).min(1)
 
-    return in_tiles_of_width(least_gaps, x, len(x)).min() < reach
+    return in_tiles_of_width(least_gaps, x, len(x))
 
 
 def _nearest(

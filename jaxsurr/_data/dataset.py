@@ -63,12 +63,18 @@ class Level(NamedTuple):
 
     @property
     def faulty(self) -> Bool[Array, " capacity"]:
-        non_finite = non_finite_rows(self.x, self.weights) | non_finite_rows(self.y, self.weights)
-        return bad_weights(self.weights) | non_finite  # pyright: ignore[reportReturnType]
+        return ((self.weights != 0) & ~self.usable) | non_finite_rows(self.y, self.weights)
 
     @property
     def usable(self) -> Bool[Array, " capacity"]:
-        return (self.weights > 0) & ~self.faulty
+        """It ignores `y`, so that under `vmap` many outputs share all that follows from `x`."""
+        return (self.weights > 0) & ~(
+            bad_weights(self.weights) | non_finite_rows(self.x, self.weights)
+        )
+
+    @property
+    def finite_y(self) -> Float[Array, "capacity k"]:
+        return jnp.where(self.usable[:, None] & jnp.isfinite(self.y), self.y, 0)
 
     def resized(self, capacity: int) -> "Level":
         def resize(rows: Any) -> Any:
@@ -180,7 +186,7 @@ class Dataset:
         return jnp.stack([lows.min(0), highs.max(0)])
 
     def spread(self) -> Float[Array, " k"]:
-        lows, highs = self._extents("y")
+        lows, highs = self._extents("finite_y")
         size, spread = jnp.maximum(-lows, highs).max(0), (highs - lows).max(0)
         # A range that is mostly rounding measures nothing.
         return jnp.where(
@@ -191,11 +197,8 @@ class Dataset:
         box, spread = self.bounding_box() if self.box is None else self.box, self.spread()
 
         def of(level: Level) -> Samples:
-            usable = level.usable
-            x, y = (
-                jnp.where(usable[:, None], level.x, box[:1]),
-                jnp.where(usable[:, None], level.y, 0),
-            )
-            return Samples(x, y, jnp.where(usable, level.weights, 0), box[0], box[1], spread)
+            x = jnp.where(level.usable[:, None], level.x, box[:1])
+            weights = jnp.where(level.usable, level.weights, 0)
+            return Samples(x, level.finite_y, weights, box[0], box[1], spread)
 
         return tuple(map(of, self.levels))

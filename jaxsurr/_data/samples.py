@@ -7,8 +7,9 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from .._numerics.repeats import average_repeats, first_repeats
+from .._numerics.repeats import average_repeats, first_repeats, has_repeats
 from .._numerics.scaling import count_varying, inverse_ranges, rescale
+from .._numerics.skipping import only_if
 
 
 class Samples(eqx.Module):
@@ -22,6 +23,8 @@ class Samples(eqx.Module):
     upper: Float[Array, " d"]
     spread: Float[Array, " k"]
     """Each output's largest range in any level, never 0: the measure for tolerances."""
+    design: Float[Array, "n d"] | None = None
+    """`x` before near-repeats were moved, in a fit that a `vmap` may enclose."""
 
     @property
     def present(self) -> Bool[Array, " n"]:
@@ -47,11 +50,18 @@ class Samples(eqx.Module):
         """For each row, the first one at the same point."""
         return first_repeats(self.unit_x, self.present)
 
-    def merged(self) -> Self:
+    def merged(self, first: Int[Array, " n"] | None = None) -> Self:
         """Each set of replicates as one sample at their mean, in the first one's row."""
-        both = jnp.concatenate([self.x, self.y], axis=1)
-        both, weights = average_repeats(both, self.weights, self.first_repeats())
-        x, y = jnp.split(both, [self.x.shape[1]], axis=1)
+        first = self.first_repeats() if first is None else first
+
+        def average() -> tuple[Array, Array, Array]:
+            x, weights = average_repeats(self.x, self.weights, first)
+            return x, average_repeats(self.y, self.weights, first)[0], weights
+
+        # Under `shard_map`, both branches must vary alike.
+        zeros = jnp.zeros_like(first * self.weights)
+        unmerged = self.x + zeros[:, None], self.y + zeros[:, None], self.weights + zeros
+        x, y, weights = only_if(has_repeats(first), average, unmerged)
         return self.replace(x=x, y=y, weights=weights)
 
     def output(self, index: Int[Array, ""]) -> Self:

@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from .._base import AbstractStructure, AbstractSurrogate, Fitted
 from .._data.samples import Samples
 from .._data.settings import require_integer
+from .._data.shared_design import on_shared_design
 
 Levels = tuple[Samples, ...]
 
@@ -71,13 +72,20 @@ def samples_for(structure: AbstractStructure, levels: Levels) -> Any:
 def fit_levels(
     structure: AbstractStructure[Fitted], previous: Fitted | None, levels: Levels, key: PRNGKeyArray
 ) -> Fitted:
-    samples = samples_for(structure, levels)
-    fitted = (
-        structure.fit(samples, key) if previous is None else structure.refit(previous, samples, key)
-    )
-    if not isinstance(fitted, AbstractSurrogate):
-        raise TypeError(f"{type(structure).__name__}.fit must return an AbstractSurrogate.")
-    return fitted
+    def fit(samples: Any) -> Fitted:
+        fitted = (
+            structure.fit(samples, key)
+            if previous is None
+            else structure.refit(previous, samples, key)
+        )
+        if not isinstance(fitted, AbstractSurrogate):
+            raise TypeError(f"{type(structure).__name__}.fit must return an AbstractSurrogate.")
+        return fitted
+
+    tunes = structure.tunes and previous is None
+    if structure.takes_levels or tunes or not structure.exactness().smooth:
+        return fit(samples_for(structure, levels))
+    return on_shared_design(fit, *levels)
 
 
 def split_rows(structure: AbstractStructure, rows: int) -> list[int]:

@@ -11,7 +11,14 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from .._numerics.elementary import nonzero
-from .._numerics.linalg import cholesky, column_squares, dot, inverse_cholesky, refined_solve, solve_lower
+from .._numerics.linalg import (
+    cholesky,
+    column_squares,
+    dot,
+    inverse_cholesky,
+    refined_solve,
+    solve_lower,
+)
 from .kernels import Pairs
 
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from .._numerics.kernels import AbstractKernel, pairwise_offsets
-from .pairwise import products, repeated, squared_distances, summed
+from .._numerics.pairwise import products, repeated, squared_distances, summed
 
 Feature = Callable[[Any], Float[Array, "c m"]]
 

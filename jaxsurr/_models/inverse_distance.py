@@ -11,8 +11,8 @@ from .._data.crowding import Exactness
 from .._data.samples import Samples
 from .._data.settings import optional_numbers, per_column, require_positive, static_numbers
 from .._numerics.elementary import nonzero, power, smallest
-from .._numerics.kernels import pairwise_offsets, squared_norm
 from .._numerics.linalg import dot
+from .._numerics.pairwise import squared_distances
 from .._numerics.pointwise import tiled
 from .._numerics.scaling import rescale
 
@@ -35,7 +35,8 @@ class InverseDistanceSurrogate(AbstractSurrogate):
 
 
 def _mean(model: InverseDistanceSurrogate, point: Float[Array, " d"]) -> Float[Array, " k"]:
-    squares = squared_norm(pairwise_offsets(point[None], model.centres))[0] + model.absence
+    squares = squared_distances(point[:, None], model.centres.T, jnp.ones_like(point))[0]
+    squares += model.absence
     # Relative to the nearest sample's, the weights neither overflow nor divide by 0 at a sample.
     ratios = jnp.where(squares == 0, 1, smallest(squares) / nonzero(squares))
     sums = dot(power(ratios, model.p / 2), model.values)

@@ -4,11 +4,13 @@ import functools
 import math
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from .._data.samples import Samples
 from .._data.settings import optional_numbers, require_integer
+from .._numerics.elementary import nonzero
 from .._numerics.kernels import AbstractKernel, Offsets
 from .kernel_structure import AbstractKernelStructure
 
@@ -20,6 +22,14 @@ class LobachevskyKernel(AbstractKernel):
 
     def __call__(self, offsets: Offsets) -> Float[Array, "*pairs"]:
         return functools.reduce(jnp.multiply, map(self._spline, offsets))
+
+    def with_partials(self, offsets: Offsets) -> list[Float[Array, "*pairs"]]:
+        """Along one input, a product changes at the relative rate of that input's factor."""
+        value = self(offsets)
+        # XLA stores a quotient, where it would repeat the whole product for every input.
+        value /= jnp.where(value == 0, 2, 1)
+        factors = (jax.jvp(self._spline, (each,), (jnp.ones_like(each),)) for each in offsets)
+        return [value, *(value * slope / nonzero(spline) for spline, slope in factors)]
 
     @property
     def _pieces(self) -> list[tuple[float, int]]:

@@ -1,17 +1,22 @@
 """The sum `coefficients @ kernel(point - centres)`, where a kernel model spends its time."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from .kernels import AbstractKernel
+from .kernels import AbstractKernel, AbstractRadialKernel, Offsets, pairwise_offsets
 from .linalg import dot
 from .pointwise import accelerated
 from .tiles import LARGE_TILE, divide_up, in_tiles, in_tiles_of_width
+
+Parts = Callable[[Offsets], list[Array]]
+"""Gives the functions of a pair of points that are each to be summed."""
+Sums = Float[Array, "m k"]
+Totals = TypeVar("Totals")
 
 
 class Terms(NamedTuple):
@@ -21,49 +26,54 @@ class Terms(NamedTuple):
 
 
 def _add_blocks(
-    add: Callable[[Array, Terms], Array], zero: Array, terms: Terms, size: int, rows: Any
-) -> Array:
+    add: Callable[[Totals, Terms], Totals], zero: Totals, terms: Terms, size: int, rows: Any
+) -> Totals:
     """Folds `add` over the first `rows` terms, `size` at a time. Padding has coefficients of 0."""
     centres, coefficients = (
         jnp.pad(each, ((0, -len(each) % size), (0, 0))).reshape(-1, size, each.shape[1])
         for each in terms[1:]
     )
 
-    def step(block: Array, total: Array) -> Array:
+    def step(block: Array, total: Totals) -> Totals:
         return add(total, Terms(terms.kernel, centres[block], coefficients[block]))
 
     return lax.fori_loop(0, divide_up(rows, size), step, zero)
 
 
-def _by_product(terms: Terms, points: Float[Array, "m d"]) -> Float[Array, "m k"]:
-    return dot(terms.kernel.matrix(points, terms.centres), terms.coefficients)
+def _by_product(parts: Parts, terms: Terms, points: Float[Array, "m d"]) -> list[Sums]:
+    return [
+        dot(part, terms.coefficients) for part in parts(pairwise_offsets(points, terms.centres))
+    ]
 
 
-def _by_accumulation(terms: Terms, rows: Any, points: Float[Array, "m d"]) -> Float[Array, "m 1"]:
+def _by_accumulation(
+    parts: Parts, terms: Terms, rows: Any, points: Float[Array, "m d"]
+) -> list[Sums]:
     """Adds a few terms at a time to one total a point, so the kernel's values are never stored."""
-    columns = points.T
+    columns = list(points.T)
 
-    def add(total: Array, block: Terms) -> Array:
+    def add(totals: list[Array], block: Terms) -> list[Array]:
         for centre, coefficient in zip(block.centres, block.coefficients, strict=True):
-            offsets = [column - value for column, value in zip(columns, centre, strict=True)]
-            total += coefficient[0] * block.kernel(offsets)
-        return total
+            values = parts([column - value for column, value in zip(columns, centre, strict=True)])
+            totals = [t + coefficient[0] * v for t, v in zip(totals, values, strict=True)]
+        return totals
 
     # Compilation time grows with terms times inputs.
     size = max(1, min(8, 160 // len(columns)))
-    return _add_blocks(add, jnp.zeros_like(columns[0]), terms, size, rows)[:, None]
+    zeros = [jnp.zeros_like(columns[0]) for _ in jax.eval_shape(parts, columns)]
+    return [total[:, None] for total in _add_blocks(add, zeros, terms, size, rows)]
 
 
-def _values(terms: Terms, points: Float[Array, "m d"], models: int) -> Float[Array, "m k"]:
-    def multiply(points: Array) -> Array:
+def _sums(parts: Parts, terms: Terms, points: Float[Array, "m d"], models: int) -> list[Sums]:
+    def multiply(points: Array) -> list[Sums]:
         width = models * len(terms.centres)
-        return in_tiles_of_width(lambda tile: _by_product(terms, tile), points, width)
+        return in_tiles_of_width(lambda tile: _by_product(parts, terms, tile), points, width)
 
-    def accumulate(points: Array) -> Array:
+    def accumulate(points: Array) -> list[Sums]:
         rows = len(terms.centres)
         if models == 1:  # spare rows come last, and one model can stop before them
             rows = jnp.where(terms.coefficients[:, 0] != 0, jnp.arange(rows) + 1, 0).max()
-        return in_tiles(lambda tile: _by_accumulation(terms, rows, tile), points, LARGE_TILE)
+        return in_tiles(lambda tile: _by_accumulation(parts, terms, rows, tile), points, LARGE_TILE)
 
     count = points.shape[0]
     many = not isinstance(count, int) or (count >= 32 and count * models >= 4096)
@@ -73,13 +83,21 @@ def _values(terms: Terms, points: Float[Array, "m d"], models: int) -> Float[Arr
     return multiply(points)
 
 
+def _values(terms: Terms, points: Float[Array, "m d"], models: int) -> Sums:
+    return _sums(lambda offsets: [terms.kernel(offsets)], terms, points, models)[0]
+
+
 def _values_and_jacobians(
     terms: Terms, points: Float[Array, "m d"], models: int
-) -> tuple[Float[Array, "m k"], Float[Array, "m k d"]]:
+) -> tuple[Sums, Float[Array, "m k d"]]:
+    kernel, centres, coefficients = terms
+    if not isinstance(kernel, AbstractRadialKernel):
+        values, *partials = _sums(kernel.with_partials, terms, points, models)
+        return values, jnp.stack(partials, axis=-1)
     jacobians = in_tiles_of_width(
-        lambda tile: terms.kernel.sum_jacobians(tile, terms.centres, terms.coefficients),
+        lambda tile: kernel.sum_jacobians(tile, centres, coefficients),
         points,
-        models * len(terms.centres),
+        models * len(centres),
     )
     return _values(terms, points, models), jacobians
 
@@ -88,7 +106,7 @@ def _differentiable(terms: Terms, point: Float[Array, " d"]) -> Float[Array, " k
     # Recomputing each block keeps reverse mode from storing a points-by-centres matrix.
     @jax.checkpoint
     def add(total: Array, block: Terms) -> Array:
-        return total + _by_product(block, point[None])[0]
+        return total + dot(block.kernel.matrix(point[None], block.centres), block.coefficients)[0]
 
     return _add_blocks(add, jnp.zeros_like(terms.coefficients[0]), terms, 32, len(terms.centres))
 

@@ -44,15 +44,10 @@ class AbstractKernel(eqx.Module):
     def matrix(self, a: Float[Array, "m d"], b: Float[Array, "n d"]) -> Float[Array, "m n"]:
         return self(pairwise_offsets(a, b))
 
-    def sum_jacobians(
-        self,
-        points: Float[Array, "m d"],
-        centres: Float[Array, "n d"],
-        coefficients: Float[Array, "n k"],
-    ) -> Float[Array, "m k d"]:
-        """The derivative of `matrix(points, centres) @ coefficients` at each point."""
-        partials = jax.grad(lambda offsets: self(offsets).sum())(pairwise_offsets(points, centres))
-        return jnp.stack([dot(partial, coefficients) for partial in partials], axis=-1)
+    def with_partials(self, offsets: Offsets) -> list[Float[Array, "*pairs"]]:
+        """The value, then its derivative with respect to each offset."""
+        value, pull_back = jax.vjp(self, list(offsets))
+        return [value, *pull_back(jnp.ones_like(value))[0]]
 
 
 class AbstractRadialKernel(AbstractKernel):
@@ -75,6 +70,7 @@ class AbstractRadialKernel(AbstractKernel):
         centres: Float[Array, "n d"],
         coefficients: Float[Array, "n k"],
     ) -> Float[Array, "m k d"]:
+        """The derivative of `matrix(points, centres) @ coefficients` at each point."""
         # The sum of slope * c * (point - centre), as one matrix product for all inputs.
         slopes = self.slope(squared_norm(pairwise_offsets(points, centres)))
         lifted = jnp.pad(centres, ((0, 0), (1, 0)), constant_values=1)

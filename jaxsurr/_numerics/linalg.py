@@ -30,7 +30,7 @@ def stored(matrix: Float[Array, "c n"]) -> Float[Array, "c n"]:
 
 
 def stored_transpose(matrix: Float[Array, "n c"]) -> Float[Array, "c n"]:
-    is_few = not isinstance(matrix.shape[0], int) or len(matrix) < 32
+    is_few = not isinstance(matrix.shape[0], int) or len(matrix) < 64
     return matrix.T if is_few else stored(matrix.T)
 
 
@@ -76,11 +76,18 @@ def _cholesky_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array,
     return factor, dot(factor, jnp.tril(whitened) - jnp.diag(jnp.diag(whitened)) / 2)
 
 
-def _substitution(transpose: bool) -> Callable[[Array, Array], Array]:
+def _substitution(*transposes: bool) -> Callable[[Array, Array], Array]:
+    """Solves with a lower factor or its transpose, for each of these in turn."""
+
     def substitute(factor: Array, columns: Array) -> Array:
-        return lax.linalg.triangular_solve(
-            factor, columns, left_side=True, lower=True, transpose_a=transpose
-        )
+        # Many columns are already in LAPACK's order once they are transposed.
+        is_wide = not isinstance(columns.shape[1], int) or columns.shape[1] > len(columns)
+        solved = columns.T if is_wide else columns
+        for transpose in transposes:
+            solved = lax.linalg.triangular_solve(
+                factor, solved, left_side=not is_wide, lower=True, transpose_a=transpose != is_wide
+            )
+        return solved.T if is_wide else solved
 
     solve = custom_vmap(substitute)
 
@@ -96,7 +103,7 @@ def _substitution(transpose: bool) -> Callable[[Array, Array], Array]:
     return solve
 
 
-_FORWARD, _BACKWARD = _substitution(transpose=False), _substitution(transpose=True)
+_FORWARD, _BACKWARD, _BOTH = _substitution(False), _substitution(True), _substitution(False, True)
 
 
 def solve_lower(
@@ -120,7 +127,7 @@ def solve_factored(
     factor: Float[Array, "n n"], columns: Float[Array, "n k"]
 ) -> Float[Array, "n k"]:
     """`inv(factor @ factor.T) @ columns`. It has no derivative: call it within a rule that does."""
-    return _BACKWARD(factor, _FORWARD(factor, columns))
+    return _BOTH(factor, columns)
 
 
 def solve_definite(

@@ -107,10 +107,27 @@ def accelerated(
 
 def tiled(plain: PointFunction, width: Callable[[Any], int]) -> PointFunction:
     """`plain`, run in tiles under `vmap`. It holds `width(parameters)` temporaries a point."""
+    values, both = (jax.vmap(each, (None, 0)) for each in (plain, with_jacobian(plain)))
+    return accelerated(plain, _in_tiles(values, width), _in_tiles(both, width))
 
-    def batch(function: Callable) -> BatchFunction:
-        return lambda parameters, points, models: in_tiles_of_width(
-            jax.vmap(functools.partial(function, parameters)), points, models * width(parameters)
-        )
 
-    return accelerated(plain, batch(plain), batch(with_jacobian(plain)))
+def from_batch(
+    batch: Callable[[Any, Float[Array, "m d"]], Float[Array, "m 1"]], width: Callable[[Any], int]
+) -> PointFunction:
+    """`tiled`, for one output of a function that is fastest when it sees a whole tile itself."""
+
+    def with_jacobians(parameters: Any, points: Array) -> tuple[Array, Float[Array, "m 1 d"]]:
+        values, pull_back = jax.vjp(functools.partial(batch, parameters), points)
+        return values, pull_back(jnp.ones_like(values))[0][:, None]
+
+    return accelerated(
+        lambda parameters, point: batch(parameters, point[None])[0],
+        _in_tiles(batch, width),
+        _in_tiles(with_jacobians, lambda parameters: 2 * width(parameters)),
+    )
+
+
+def _in_tiles(batch: Callable, width: Callable[[Any], int]) -> BatchFunction:
+    return lambda parameters, points, models: in_tiles_of_width(
+        functools.partial(batch, parameters), points, models * width(parameters)
+    )

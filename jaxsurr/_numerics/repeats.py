@@ -25,10 +25,19 @@ def first_repeats(scaled: Float[Array, "n d"], present: Bool[Array, " n"]) -> In
     return jnp.where(present, search(lax.stop_gradient(scaled), present), jnp.arange(count))
 
 
+def has_repeats(first: Int[Array, " n"]) -> Bool[Array, ""]:
+    return (first != jnp.arange(len(first))).any()
+
+
 def first_repeats_on_host(
     scaled: Float[np.ndarray, "n d"], present: Bool[np.ndarray, " n"]
 ) -> Int[np.ndarray, " n"]:
     first, rows = np.arange(len(scaled)), np.flatnonzero(present & np.isfinite(scaled).all(1))
+    # Sorting is cheap, and clears each row that no other comes near in some input.
+    for column in scaled.T[:3]:
+        order = np.argsort(column[rows])
+        near = np.diff(column[rows[order]], prepend=-np.inf, append=np.inf) <= REPEAT_GAP
+        rows = np.sort(rows[order[near[:-1] | near[1:]]])
     points, own, inverse = np.unique(scaled[rows], axis=0, return_index=True, return_inverse=True)
     pairs = kd_tree(points.astype(float)).query_pairs(REPEAT_GAP, p=np.inf, output_type="ndarray")
     earliest = own.copy()

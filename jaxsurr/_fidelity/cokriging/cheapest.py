@@ -71,7 +71,7 @@ class CheapestLevel(AbstractLevel):
 
     @property
     def width(self) -> int:
-        return self.observed.points.size
+        return 2 * self.observed.points.size
 
     def noise_variance(self) -> Float[Array, " 1"]:
         return (self.prior.nugget * self.prior.amplitude * self.units.scale**2)[None]

@@ -15,7 +15,7 @@ from ..._base import AbstractSurrogate
 from ..._gp.kernels import Pairs
 from ..._limits import MAX_DENSE_SAMPLES, MAX_VALUES, require_at_most
 from ..._numerics.linalg import stored_transpose
-from ..._numerics.pointwise import BatchFunction, PointFunction, accelerated
+from ..._numerics.pointwise import from_batch
 from ..._numerics.tiles import in_tiles_of_width
 from .observations import Observations, Units
 
@@ -76,7 +76,7 @@ class AbstractLevel(AbstractSurrogate):
     @property
     @abc.abstractmethod
     def width(self) -> int:
-        """The size of the largest temporary array, for each point."""
+        """How many temporary numbers one point takes."""
 
     @abc.abstractmethod
     def held_out(self) -> tuple[Float[Array, " n"], Float[Array, " n"]]:
@@ -103,7 +103,7 @@ class AbstractLevel(AbstractSurrogate):
     def moments(
         self, points: Float[Array, "m d"]
     ) -> tuple[Float[Array, "m 1"], Float[Array, "m 1"]]:
-        return _in_tiles(_moments)(self, points, 1)
+        return in_tiles_of_width(functools.partial(_moments, self), points, self.width)
 
     def covariance(self, a: Float[Array, "m d"], b: Float[Array, "l d"]) -> Float[Array, "1 m l"]:
         return self.cross_covariance(a, b, self.fidelity)
@@ -147,25 +147,5 @@ def _moments(
     return centre + scale * cached.mean[:, None], scale**2 * variances[:, None]
 
 
-def _in_tiles(function: Callable[[AbstractLevel, Array], Any], arrays: int = 2) -> BatchFunction:
-    return lambda level, x, models: in_tiles_of_width(
-        functools.partial(function, level), x, arrays * models * level.width
-    )
-
-
-def _pointwise(batch: Callable[[AbstractLevel, Array], Float[Array, "m 1"]]) -> PointFunction:
-    """`batch` at one point. A `vmap` then calls it on whole tiles, with the points last."""
-
-    def with_jacobians(level: AbstractLevel, x: Array) -> tuple[Array, Float[Array, "m 1 d"]]:
-        values, pull_back = jax.vjp(functools.partial(batch, level), x)
-        return values, pull_back(jnp.ones_like(values))[0][:, None]
-
-    return accelerated(
-        lambda level, point: batch(level, point[None])[0],
-        _in_tiles(batch),
-        _in_tiles(with_jacobians, 4),
-    )
-
-
-_mean = _pointwise(_means)
-_variance = _pointwise(lambda level, x: _moments(level, x)[1])
+_mean = from_batch(_means, lambda level: level.width)
+_variance = from_batch(lambda level, x: _moments(level, x)[1], lambda level: level.width)

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ..._gp.kernels import Pairs
-from ..._gp.pairwise import summed
 from ..._gp.warping import ScaledWarp
 from ..._numerics.linalg import dot
+from ..._numerics.pairwise import summed
 from .level import AbstractLevel, CachedPosterior
 from .level_kernel import Features, LevelKernel
 from .observations import coincident

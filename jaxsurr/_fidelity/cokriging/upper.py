@@ -75,7 +75,10 @@ class UpperLevel(AbstractLevel):
 
     def mean(self, points: Float[Array, "d m"]) -> Float[Array, " m"]:
         below = self.below.posterior(points)
-        views, inherited = self.prior.views(below), Inherited.of(self.below, Pairs(self.sites, below))
+        views, inherited = (
+            self.prior.views(below),
+            Inherited.of(self.below, Pairs(self.sites, below)),
+        )
         sums = jax.vmap(lambda member, c, a, b: member.combination(c, Pairs(a, b), inherited))(
             self.prior.members, self.coefficients, self.site_views, views
         )
@@ -126,7 +129,7 @@ class UpperLevel(AbstractLevel):
 
     @property
     def width(self) -> int:
-        return max(self.below.width, self.coefficients.size)
+        return max(self.below.width, 2 * self.coefficients.size)
 
     def noise_variance(self) -> Float[Array, " 1"]:
         kernels, warps, *_ = self.prior.members

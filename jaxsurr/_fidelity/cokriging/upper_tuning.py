@@ -10,9 +10,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from ..._gp.kernels import Pairs
 from ..._gp.likelihood import evidence
 from ..._gp.noise import Noise, jitter, with_noise
-from ..._gp.pairwise import repeated
 from ..._gp.sampling import sample_ensemble
 from ..._gp.warping import OutputWarp, ScaledWarp
+from ..._numerics.pairwise import repeated
 from . import priors
 from .level import AbstractLevel, CachedPosterior
 from .level_kernel import Unknowns, only

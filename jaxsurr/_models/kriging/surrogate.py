@@ -15,7 +15,8 @@ from ..._gp.noise import with_noise
 from ..._limits import require_dense
 from ..._numerics.elementary import nan_unless, nonzero
 from ..._numerics.kernel_sum import Terms
-from ..._numerics.linalg import dot
+from ..._numerics.linalg import column_squares, dot
+from ..._numerics.pointwise import from_batch
 from ..._numerics.polynomial import Polynomial
 from ..._numerics.scaling import rescale, weighted_mean
 from ..expansion import Expansion
@@ -65,29 +66,27 @@ class KrigingSurrogate(AbstractSurrogate):
 
     def _explain(
         self, scaled: Float[Array, "m d"]
-    ) -> tuple[Float[Array, "m n"], Float[Array, " m"]]:
+    ) -> tuple[Float[Array, "n m"], Float[Array, " m"]]:
         """Whitened correlations with the samples, and each point's share of the centring."""
         present = self.weights > 0
-        cross, shares = self._kernel.matrix(scaled, self.mean.terms.centres), equal_shares(present)
-        whitened = self.factor.whiten(contrasts(cross - self.with_average[None], present).T).T
-        return whitened, dot(cross, shares) - dot(self.with_average, shares) / 2
+        cross, shares = self._kernel.matrix(self.mean.terms.centres, scaled), equal_shares(present)
+        averages, overall = dot(shares, cross), dot(self.with_average, shares)
+        centred = cross - (self.with_average - overall)[:, None] - averages[None]
+        return self.factor.whiten(jnp.where(present[:, None], centred, 0)), averages - overall / 2
 
     def variance(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
-        scaled = self.mean.scale(point[None])
-        whitened, centring = self._explain(scaled)
-        unit = self._kernel.diagonal(scaled)[0] - 2 * centring[0] - jnp.sum(whitened**2)
-        return self.inflation * self.process_variance * unit
+        return self.inflation * self.process_variance * _unit_variance(self, point)
 
     def covariance(self, a: Float[Array, "m d"], b: Float[Array, "l d"]) -> Float[Array, "k m l"]:
         a, b = self.mean.scale(a), self.mean.scale(b)
         (whitened_a, centring_a), (whitened_b, centring_b) = self._explain(a), self._explain(b)
         unit = self._kernel.matrix(a, b) - centring_a[:, None] - centring_b[None]
-        unit = self.inflation * (unit - dot(whitened_a, whitened_b.T))
+        unit = self.inflation * (unit - dot(whitened_a.T, whitened_b))
         return self.process_variance[:, None, None] * unit[None]
 
     def influences(self, points: Float[Array, "m d"]) -> Float[Array, "k m n"]:
         shares = equal_shares(self.weights > 0)[None]
-        weights = self.factor.unwhiten(self._explain(self.mean.scale(points))[0].T).T
+        weights = self.factor.unwhiten(self._explain(self.mean.scale(points))[0]).T
         weights += shares * (1 - weights.sum(1, keepdims=True))
         return jnp.broadcast_to(weights, (len(self.process_variance), *weights.shape))
 
@@ -105,6 +104,16 @@ class KrigingSurrogate(AbstractSurrogate):
     def restored(self) -> Self:
         system = _system(self.tuned, self.mean.terms.centres, self.weights)
         return dataclasses.replace(self, factor=system.factor)
+
+
+def _unit_variances(model: KrigingSurrogate, x: Float[Array, "m d"]) -> Float[Array, "m 1"]:
+    scaled = model.mean.scale(x)
+    whitened, centring = model._explain(scaled)
+    return (model._kernel.diagonal(scaled) - 2 * centring - column_squares(whitened))[:, None]
+
+
+# A fixed width: triangular solves want hundreds of columns at any size.
+_unit_variance = from_batch(_unit_variances, lambda _: 512)
 
 
 def _system(tuned: Hyperparameters, centres: Array, weights: Float[Array, " n"]) -> System:

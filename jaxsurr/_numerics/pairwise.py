@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from .._numerics.linalg import dot
+from .linalg import dot
 
 _FEW = 32
 
