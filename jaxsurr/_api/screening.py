@@ -53,7 +53,10 @@ def screen_ahead(structure: AbstractStructure, dataset: Dataset) -> Screening | 
 
 
 def screened_samples(
-    structure: AbstractStructure, dataset: Dataset, screening: Screening | None = None
+    structure: AbstractStructure,
+    dataset: Dataset,
+    screening: Screening | None = None,
+    keep_design: bool = False,
 ) -> Levels:
     levels = zip(dataset.samples(), screening or screen_levels(structure, dataset), strict=True)
-    return tuple(samples.replace(x=x) for samples, (x, _) in levels)
+    return tuple(s.replace(x=x, design=s.x if keep_design else None) for s, (x, _) in levels)

@@ -121,10 +121,8 @@ def _fit(
     box = dataset.bounding_box()
     kept = box if dataset.box is None else dataset.box
     dataset = dataset.replace(box=kept)
-    ahead, screening = screening, screening or screen_levels(structure, dataset)
-    levels = screened_samples(structure, dataset, screening)
-    if not ahead:
-        levels = tuple(s.replace(design=g.x) for s, g in zip(levels, dataset.samples()))
+    is_ahead, screening = screening is not None, screening or screen_levels(structure, dataset)
+    levels = screened_samples(structure, dataset, screening, keep_design=not is_ahead)
     surrogate = fit_levels(structure, previous, levels, _key_of(seed))
 
     results: list[Array] = []

@@ -11,7 +11,8 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from .._numerics.kernels import AbstractKernel, pairwise_offsets
+from .._numerics.kernels import AbstractKernel, AbstractRadialKernel, pairwise_offsets
+from .._numerics.linalg import stored_transpose
 from .._numerics.pairwise import products, repeated, squared_distances, summed
 
 Feature = Callable[[Any], Float[Array, "c m"]]
@@ -136,6 +137,8 @@ def squared_distance(feature: Feature, theta: Float[Array, " c"] | None = None) 
 
 def stationary(correlation: AbstractKernel) -> Kernel:
     """A correlation between rows of points that are in units of its length scales."""
+    if isinstance(correlation, AbstractRadialKernel):
+        return squared_distance(stored_transpose).map(correlation.of_square)
     return Kernel(
         lambda p: correlation(list(0 * p.a.T) if p.b is None else pairwise_offsets(p.a, p.b))
     )

@@ -62,7 +62,11 @@ class AbstractRadialKernel(AbstractKernel):
         """`phi'(r) / r`. Only a closed form gives the right Hessian at `r = 0`."""
 
     def __call__(self, offsets: Offsets) -> Float[Array, "*pairs"]:
-        return _profile(self, squared_norm(offsets))
+        return self.of_square(squared_norm(offsets))
+
+    def of_square(self, square: Float[Array, "*pairs"]) -> Float[Array, "*pairs"]:
+        """`profile`, with `slope` for its derivative."""
+        return _profile(self, square)
 
     def sum_jacobians(
         self,
