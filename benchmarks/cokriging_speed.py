@@ -1,115 +1,59 @@
-"""Kriging beside scikit-learn, egobox and SMT, and co-kriging beside SMT's `MFK`.
+"""Co-kriging beside SMT's `MFK`. The two fit different models, so only their times compare."""
 
-Name the tables to print, or leave them out for all: queries, fits, cokriging.
-"""
+import functools
+import time
 
-import sys
-import warnings
-
-import egobox
 import numpy as np
 from accuracy import fit_mfk
-from accuracy_problems import PROBLEMS
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF, ConstantKernel
-from smt.surrogate_models import KRG
-from timing import best, duration, header, in_fresh_process, once, row
+from timing import best, duration, header, once, row, truth, with_gradient
 
 import jaxsurr as js
 
 
-def samples(count, inputs):
-    """Of a function with a sharp ridge, which no sample count makes trivial."""
-    x = np.random.default_rng(count).random((count, inputs))
-    phase = x @ np.linspace(1, 3, inputs) / inputs
-    return x, np.sin(6 * phase) + 1 / (1 + 25 * (x[:, 0] - x[:, -1] / 2 - 0.3) ** 2)
+def levels_of(counts, inputs, outputs=None):
+    designs = [np.random.default_rng(count).random((count, inputs)) for count in counts]
+    return [(x, truth(x * (0.9 + 0.05 * i), outputs)) for i, x in enumerate(designs)]
 
 
-# Each fits a Gaussian correlation, but for ours, and returns functions for the mean and deviation.
-def ours(x, y):
-    model = js.fit(js.KrigingStructure(), x, y)
-    return model, lambda queries: js.predict_std(model, queries)
+def fit(levels):
+    return js.fit(js.CoKrigingStructure(), *levels[-1], low=levels[:-1])
 
 
-def scikit_learn(x, y):
-    kernel = ConstantKernel() * RBF(np.full(x.shape[1], 0.3), (0.01, 100))
-    model = GaussianProcessRegressor(kernel, alpha=1e-8, normalize_y=True).fit(x, y)
-    return model.predict, lambda queries: model.predict(queries, return_std=True)[1]
-
-
-def egobox_gpx(x, y):
-    model = egobox.Gpx.builder(seed=0).fit(x, y)
-    return model.predict, model.predict_var
-
-
-def smt_krg(x, y):
-    model = KRG(theta0=[1.0], print_global=False)
-    model.set_training_values(x, y)
-    model.train()
-    return model.predict_values, model.predict_variances
-
-
-PEERS = {"scikit-learn": scikit_learn, "egobox": egobox_gpx, "SMT": smt_krg}
-MOST_SAMPLES = {"scikit-learn": 1000, "egobox": 1000, "SMT": 300}
-"""Beyond this a peer's fit takes minutes."""
-
-
-def peers_for(count):
-    return {name: peer for name, peer in PEERS.items() if count <= MOST_SAMPLES[name]}
-
-
-def queries(shapes=((2, 100), (8, 300), (20, 200), (4, 1000))):
-    header(
-        "Inputs", "Samples", "`predict`", "Best peer / ours", "`predict_std`", "Best peer / ours"
+def _beside_mfk(counts, inputs, points):
+    levels = levels_of(counts, inputs)
+    model, peer = fit(levels), fit_mfk(levels)
+    mean, deviation = best(js.predict, model, points), best(js.predict_std, model, points)
+    return (
+        f"{duration(mean)}, {best(peer.predict_values, points) / mean:.2g}x",
+        f"{duration(deviation)}, {best(peer.predict_variances, points) / deviation:.2g}x",
+        f"{best(with_gradient(js.predict), model, points) / mean:.1f}",
     )
-    for inputs, count in shapes:
-        data, points = samples(count, inputs), samples(20_000, inputs)[0]
-        peers = [peer(*data) for peer in peers_for(count).values()]
-        cells = []
-        for index, function in enumerate(ours(*data)):
-            seconds = best(function, points)
-            fastest = min(best(peer[index], points) for peer in peers)
-            cells += [duration(seconds), f"{fastest / seconds:.1f}"]
-        row(inputs, count, *cells)
 
 
-def fits(shapes=((2, 100), (8, 100), (4, 300), (4, 1000))):
-    header("Inputs", "Samples", "`fit`", "Error", *(f"{name} / ours (error)" for name in PEERS))
-    for inputs, count in shapes:
-        data, (points, truth) = samples(count, inputs), samples(2000, inputs)
+def queries():
+    header("Inputs", "Samples", "Queries", "`predict`", "`predict_std`", "Gradient / `predict`")
+    for inputs, counts, count in [
+        (4, [60, 12], 20_000),
+        (8, [300, 30], 20_000),
+        (1, [23, 7], 50_001),
+        (13, [157, 41], 9_999),
+    ]:
+        points = np.random.default_rng(0).random((count, inputs))
+        cells = _beside_mfk(counts, inputs, points)
+        row(inputs, " + ".join(map(str, counts)), f"{count:,}", *cells)
 
-        def timed(library, data=data, points=points, truth=truth):
-            fitted = []
-            seconds = once(lambda: fitted.extend(library(*data)))
-            miss = np.ravel(fitted[0](points)) - truth
-            return seconds, f"{np.sqrt(np.mean(miss**2)) / truth.std():.2g}"
-
-        seconds, error = best(ours, *data), timed(ours)[1]
-        results = [timed(peer) for peer in peers_for(count).values()]
-        cells = [f"{theirs / seconds:.1f} ({their_error})" for theirs, their_error in results]
-        row(inputs, count, duration(seconds), error, *cells, *[""] * (len(PEERS) - len(cells)))
-
-
-def cokriging():
-    header("Problem", "Inputs", "Samples", "`fit`", "MFK / ours", "First `fit`", "MFK / ours")
-    for index, problem in enumerate(PROBLEMS):
-        if len(problem.bounds) < 6:
-            continue
-        levels = problem.design(0)[0]
-        _, printed = in_fresh_process(f"""
-            import sys; sys.path.insert(0, {sys.path[0]!r})
-            from accuracy import PROBLEMS, fit_cokriging
-            from timing import best, once
-            levels = PROBLEMS[{index}].design(0)[0]
-            print(once(fit_cokriging, levels), best(fit_cokriging, levels))
-        """)
-        (first, warm), theirs = map(float, printed.split()), once(fit_mfk, levels)
-        cells = duration(warm), f"{theirs / warm:.1f}", duration(first), f"{theirs / first:.2f}"
-        row(problem.name, len(problem.bounds), " + ".join(map(str, problem.counts)), *cells)
+    model, points = fit(levels_of([2900, 100], 8)), np.random.default_rng(0).random((20_000, 8))
+    once(model, points)
+    start = time.process_time()
+    once(model, points)
+    seconds = (time.process_time() - start) / len(points)
+    print(f"\nOn 2900 + 100 samples of 8 inputs, a query takes {duration(seconds)} of CPU.")
 
 
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")  # the peers' optimisers warn of their bounds
-    tables = {table.__name__: table for table in (queries, fits, cokriging)}
-    for name in sys.argv[1:] or tables:
-        tables[name]()
+def fits():
+    header("Inputs", "Samples", "Outputs", "`fit`", "MFK / ours")
+    for inputs, counts, outputs in (4, [60, 12], 1), (10, [120, 20], 1), (1, [71, 75, 42], 3):
+        levels = levels_of(counts, inputs, outputs)
+        ours = best(functools.partial(fit, levels))
+        theirs = sum(once(fit_mfk, [(x, y[:, k]) for x, y in levels]) for k in range(outputs))
+        row(inputs, " + ".join(map(str, counts)), outputs, duration(ours), f"{theirs / ours:.1f}")

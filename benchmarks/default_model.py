@@ -6,11 +6,11 @@ from timing import (
     best,
     duration,
     header,
-    in_fresh_process,
     require_agreement,
     row,
     scipy_pair,
     two_levels,
+    with_gradient,
 )
 
 import jaxsurr as js
@@ -21,25 +21,11 @@ def fit(x_high, y_high, x_low, y_low):
 
 
 def batches():
-    header(
-        "Inputs",
-        "Samples",
-        "Outputs",
-        "Queries",
-        "`predict`",
-        "SciPy / ours",
-        "`vmap` / batch",
-        "Value and gradient / batch",
-    )
-    over_points = jax.jit(jax.vmap(js.predict, (None, 0)))
-    with_gradient = jax.jit(jax.vmap(jax.value_and_grad(js.predict, 1), (None, 0)))
+    header("Inputs", "Samples", "Outputs", "Queries", "`predict`", "Value and gradient")
     for inputs, low, outputs, count in [
         (2, 1000, None, 100_000),
         (8, 1000, None, 100_000),
         (20, 1000, None, 100_000),
-        (2, 1000, None, 70_001),
-        (8, 1000, None, 70_001),
-        (20, 1000, None, 70_001),
         (1, 313, None, 33_333),
         (50, 777, None, 20_011),
         (3, 1000, None, 1_001),
@@ -50,21 +36,10 @@ def batches():
         model, peer = fit(*data), scipy_pair(*data)
         queries = np.random.default_rng(0).random((count, inputs))
         require_agreement(model(queries)[:999], peer(queries[:999]))
-        ours = best(js.predict, model, queries)
-        gradient = "" if outputs else f"{best(with_gradient, model, queries) / ours:.1f}"
-        ratios = (
-            f"{best(peer, queries) / ours:.1f}",
-            f"{best(over_points, model, queries) / ours:.2f}",
-        )
-        row(
-            inputs,
-            f"{low} + {low // 10}",
-            outputs or 1,
-            f"{count:,}",
-            duration(ours),
-            *ratios,
-            gradient,
-        )
+        verbs, theirs = [js.predict, with_gradient(js.predict)], best(peer, queries)
+        times = [best(verb, model, queries) for verb in verbs[: 1 if outputs else 2]]
+        cells = [f"{duration(ours)}, {theirs / ours:.3g}x" for ours in times]
+        row(inputs, f"{low} + {low // 10}", outputs or 1, f"{count:,}", *[*cells, ""][:2])
 
 
 def fits():
@@ -78,25 +53,6 @@ def fits():
             duration(ours),
             f"{best(scipy_pair, *data) / ours:.2f}",
         )
-
-
-def _many_models():
-    data = two_levels(2, 40, 10, stack=(1000,))
-    queries = np.random.default_rng(0).random((100, 2))
-
-    def ours():
-        return jax.vmap(js.predict, (0, None))(jax.vmap(fit)(*data), queries)
-
-    def theirs():
-        return np.array([scipy_pair(*member)(queries) for member in zip(*data, strict=True)])
-
-    require_agreement(ours(), theirs())
-    time = best(ours)
-    row(
-        "1,000 models of 40 + 10 samples, fit and 100 queries each",
-        duration(time),
-        f"{best(theirs) / time:.1f}x faster than a loop over SciPy",
-    )
 
 
 def _one_point():
@@ -135,24 +91,7 @@ def _updates():
     )
 
 
-def _fresh_process():
-    floor = min(in_fresh_process("import jax; jax.jit(lambda x: x + 1)(1.0)")[0] for _ in range(3))
-    code = """
-        import numpy as np, jaxsurr as js
-        x = np.random.default_rng(0).random((100, 2))
-        js.fit(js.VariableFidelityStructure(), x, x.sum(1) ** 2)(x).block_until_ready()
-    """
-    time = min(in_fresh_process(code)[0] for _ in range(3))
-    row(
-        "Fresh process: import, `fit`, `predict`",
-        duration(time),
-        f"{time / floor:.1f}x importing JAX and one jitted call",
-    )
-
-
 def overheads():
     header("Work", "Time", "Comparison")
-    _many_models()
     _one_point()
     _updates()
-    _fresh_process()

@@ -41,10 +41,7 @@ def fitted(case, key=0):
 
 
 def error_of(model, case):
-    return max(
-        np.sqrt(np.mean((model(case["x_test"]) - case["y_test"]) ** 2)) / case["y_test"].std(),
-        FLOOR,
-    )
+    return score(model(case["x_test"]), 0, case["y_test"])[0]
 
 
 def measure(case):

@@ -33,7 +33,7 @@ print(json.dumps([fitting, predicting, float(np.std(values - truth(queries))), p
 
 MANY_QUERIES = """
 x = points(3000, {inputs})
-model = js.fit({structure}, x, truth(x))
+model = jax.eval_shape(lambda: js.fit({structure}, x, truth(x)))
 queries = jax.ShapeDtypeStruct((10**6, {inputs}), float)
 memory = jax.jit({function}).lower(model, queries).compile().memory_analysis()
 print(json.dumps((memory.temp_size_in_bytes + memory.output_size_in_bytes) / 1e6))
@@ -52,9 +52,8 @@ def large_sets():
         "RBFInterpolator(x, truth(x), 50, kernel='cubic')",
     )
     for name, fit, inputs, samples, queries in [
-        ("`LocalStructure()`", local, 3, 200_000, 10**6),
-        ("SciPy, `neighbors=50`", scipy, 3, 200_000, 10**6),
-        ("`LocalStructure()`", local, 3, 100_000, 10**4),
+        ("`LocalStructure()`", local, 3, 150_000, 400_000),
+        ("SciPy, `neighbors=50`", scipy, 3, 150_000, 400_000),
         ("`LocalStructure()`", local, 3, 10**6, 10**4),
         (
             "`WendlandStructure(eps=15)`",
@@ -86,14 +85,21 @@ def large_sets():
 
 
 def memory():
-    """The buffers of the compiled program, results included, for a million queries."""
-    header("10^6 queries on 3,000 samples", "Inputs", "Memory", "Beyond two copies of the queries")
-    default, kriging = "js.VariableFidelityStructure(300)", "js.KrigingStructure(theta=100)"
-    for name, structure, function in [
-        ("Value", default, "js.predict"),
-        ("Value and gradient", default, "jax.vmap(jax.value_and_grad(js.predict, 1), (None, 0))"),
-        ("Standard deviation", kriging, "js.predict_std"),
+    """The buffers of the compiled program, results included, beyond two copies of the queries."""
+    header("Structure", "Inputs", "Value", "Gradient", "Deviation", "Its gradient")
+    gradient = "jax.vmap(jax.value_and_grad({}, 1), (None, 0))".format
+    functions = [
+        form(verb) for verb in ("js.predict", "js.predict_std") for form in (str, gradient)
+    ]
+    for name, structure, count in [
+        ("Default", "js.VariableFidelityStructure(100)", 2),
+        ("Kriging", "js.KrigingStructure(theta=100)", 4),
+        ("Co-kriging", "js.CoKrigingStructure(100)", 4),
     ]:
         for inputs in 4, 20:
-            used = _measure(MANY_QUERIES, structure=structure, function=function, inputs=inputs)
-            row(name, inputs, f"{used:.0f} MB", f"{max(used - 16 * inputs, 0):.0f} MB")
+            used = [
+                _measure(MANY_QUERIES, structure=structure, function=function, inputs=inputs)
+                for function in functions[:count]
+            ]
+            cells = [f"{max(megabytes - 16 * inputs, 0):.0f} MB" for megabytes in used]
+            row(name, inputs, *cells, *[""] * (4 - count))

@@ -8,7 +8,9 @@ import cokriging_speed
 import default_model
 import first_call
 import jax
+import kriging_speed
 import long_work
+import many_models
 import scale
 import structures
 
@@ -21,11 +23,14 @@ TABLES = {
     "predict": default_model.batches,
     "fit": default_model.fits,
     "overheads": default_model.overheads,
+    "designs": many_models.designs,
+    "outputs": many_models.outputs,
+    "cokriging-predict": cokriging_speed.queries,
+    "cokriging-fit": cokriging_speed.fits,
+    "kriging-predict": kriging_speed.queries,
+    "kriging-fit": kriging_speed.fits,
     "structures": structures.interfaces,
     "neural": structures.networks,
-    "kriging-predict": cokriging_speed.queries,
-    "kriging-fit": cokriging_speed.fits,
-    "cokriging": cokriging_speed.cokriging,
     "large": scale.large_sets,
     "memory": scale.memory,
 }

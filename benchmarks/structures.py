@@ -15,7 +15,17 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from smt.surrogate_models import IDW
-from timing import best, duration, header, once, require_agreement, row, truth, two_levels
+from timing import (
+    best,
+    duration,
+    header,
+    once,
+    require_agreement,
+    row,
+    truth,
+    two_levels,
+    with_gradient,
+)
 
 import jaxsurr as js
 
@@ -87,7 +97,6 @@ def _interfaces(structure, fit_peer, tolerance, x, y, queries):
         ours = best(function, *arguments)
         return f"{duration(ours)}, {theirs / ours:.2g}x"
 
-    slopes = jax.jit(jax.vmap(jax.value_and_grad(js.predict, 1), (None, 0)))
     stack = jax.tree.map(lambda leaf: jax.numpy.stack([leaf] * 8), model)
     return [
         duration(first_call),
@@ -102,7 +111,7 @@ def _interfaces(structure, fit_peer, tolerance, x, y, queries):
             stack,
             queries[::8].copy(),
         ),
-        cell(peer_predict, slopes, model, queries),
+        cell(peer_predict, with_gradient(js.predict), model, queries),
     ]
 
 

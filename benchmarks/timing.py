@@ -10,6 +10,8 @@ import jax
 import numpy as np
 from scipy.interpolate import RBFInterpolator
 
+WIDE = {"xla_cpu_prefer_vector_width": 512}
+
 
 def once(function, *arguments):
     start = time.perf_counter()
@@ -24,6 +26,11 @@ def best(function, *arguments, budget=0.3):
     while sum(times) < budget or (len(times) < 3 and sum(times) < 3 * budget):
         times.append(once(function, *arguments))
     return min(times)
+
+
+def with_gradient(verb):
+    """As a user would compile it, with the option that the manual gives."""
+    return jax.jit(jax.vmap(jax.value_and_grad(verb, 1), (None, 0)), compiler_options=WIDE)
 
 
 def in_fresh_process(code):

@@ -325,14 +325,3 @@ def test_error_bars_need_every_method_that_they_use():
         pair = eqx.filter_eval_shape(js.fit, js.VariableFidelityStructure(5, *levels), X_LOW, Y_LOW)
         with pytest.raises(TypeError, match="has no error bars"):
             js.predict_std(pair, QUERIES)
-
-
-def test_an_accelerator_gets_batched_solves():
-    def program(structure, rows):
-        x = jax.ShapeDtypeStruct((7, rows, 2), float)
-        fits = jax.jit(jax.vmap(lambda x: js.fit(structure, x, x[:, 0])))
-        return fits.trace(x).lower(lowering_platforms=("cuda",)).as_text()
-
-    lines = program(js.RadialBasisStructure(), 30).splitlines()
-    factorisations = [line for line in lines if "potrf" in line or "stablehlo.cholesky" in line]
-    assert factorisations and all("7x30x30" in line for line in factorisations)

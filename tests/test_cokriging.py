@@ -290,6 +290,15 @@ def test_the_deviation_has_a_gradient():
     assert_close(slopes[14:, 0], expected[14:], 1e-5)
 
 
+def test_a_large_batch_collapses_the_mean_to_the_same_values():
+    model, queries, along = uncertain(), points(3001), np.array([0.6, -0.8])
+    values, slopes = jax.jit(jax.vmap(jax.value_and_grad(model)))(queries)
+    some = queries[:3000:15]
+    in_full = jax.jit(lambda surrogate: surrogate.moments(some)[0][:, 0])(model.state.surrogate)
+    assert_close(values[:3000:15], in_full, 1e-9)
+    assert_close(slopes[:3000:15] @ along, central_difference(model, some, along), 1e-5)
+
+
 def test_an_update_must_name_its_level():
     with pytest.raises(ValueError, match=r"guesses no level.*fidelity='high'"):
         js.update(uncertain(), QUERIES[0], 1.0)

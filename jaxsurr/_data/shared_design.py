@@ -35,11 +35,12 @@ def _is_shared(under_vmap: bool) -> Callable[[Array, Array], Bool[Array, ""]]:
     return decide
 
 
-def on_shared_design(fit: Callable[[Samples], Result], samples: Samples) -> Result:
-    """`fit(samples)`."""
+def on_shared_design(fit: Callable[[Samples], Result], samples: Samples, can_share: bool) -> Result:
+    """`fit(samples)`. Unless the fit `can_share`, it is not worth the second branch."""
     design, samples = samples.design, samples.replace(design=None)
-    if design is None:
+    if design is None or not can_share:
         return fit(samples)
+    design += jnp.zeros_like(samples.x)  # under `shard_map`, both branches must vary alike
     traced_once = jax.jit(fit)
     return lax.cond(
         _is_shared(False)((samples.x == design).all(), lax.stop_gradient(design)),

@@ -82,10 +82,10 @@ def fit_levels(
             raise TypeError(f"{type(structure).__name__}.fit must return an AbstractSurrogate.")
         return fitted
 
+    if structure.takes_levels:
+        return fit(levels)
     tunes = structure.tunes and previous is None
-    if structure.takes_levels or tunes or not structure.exactness().smooth:
-        return fit(samples_for(structure, levels))
-    return on_shared_design(fit, *levels)
+    return on_shared_design(fit, levels[0], can_share=structure.exactness().smooth and not tunes)
 
 
 def split_rows(structure: AbstractStructure, rows: int) -> list[int]:

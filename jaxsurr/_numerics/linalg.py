@@ -36,7 +36,8 @@ def stored_transpose(matrix: Float[Array, "n c"]) -> Float[Array, "c n"]:
 
 def column_squares(matrix: Float[Array, "*batch n m"]) -> Float[Array, "*batch m"]:
     """Each column's squared length. On a CPU a reduction takes several times as long."""
-    return dot(jnp.ones_like(matrix[..., None, :, 0]), matrix * matrix)[..., 0, :]
+    ones = jnp.ones((*matrix.shape[:-2], 1, matrix.shape[-2]), matrix.dtype)
+    return dot(ones, matrix * matrix)[..., 0, :]
 
 
 def _unbatched(function: Callable) -> Callable:
