@@ -68,6 +68,10 @@ class AbstractSurrogate(eqx.Module):
         """
         raise NotImplementedError
 
+    def prepared(self, queries: int) -> Self:
+        """The same function, in the form that gives that many variances soonest."""
+        return self
+
     def compact(self) -> Self:
         """With `None` for each large array that only error bars need. `restored` rebuilds them."""
         return self

@@ -50,7 +50,7 @@ class Posterior(NamedTuple):
         """Of the function, without observation noise. It is never negative."""
         if is_eager():
             return _in_shared_programs(self, points, _variances)[-1]
-        variances = jax.vmap(functools.partial(_variance, self.surrogate))
+        variances = jax.vmap(functools.partial(_variance, _prepared(self.surrogate, points)))
         return self.guarded(lambda points: jnp.maximum(variances(points), 0), points)
 
     def moments(self, points: Any) -> tuple[Any, Any]:
@@ -90,6 +90,10 @@ def _noise_variance(surrogate: AbstractSurrogate) -> Float[Array, " k"]:
     return surrogate.noise_variance()
 
 
+def _prepared(surrogate: AbstractSurrogate, points: Points) -> AbstractSurrogate:
+    return surrogate.prepared(len(points)) if isinstance(points.shape[0], int) else surrogate
+
+
 def _evaluate(surrogate: AbstractSurrogate, point: Float[Array, " d"]) -> Float[Array, " k"]:
     return surrogate.evaluate(point)
 
@@ -119,7 +123,7 @@ def _means(posterior: Posterior, points: Points) -> tuple[Array, ...]:
 @compiled
 def _variances(posterior: Posterior, points: Points) -> tuple[Array, ...]:
     """After the means, if they come from the same work."""
-    surrogate = posterior.surrogate
+    surrogate = _prepared(posterior.surrogate, points)
 
     def ask(points: Points) -> tuple[Array, ...]:
         mean, variance = in_tiles(surrogate.moments, points, 512)

@@ -86,6 +86,9 @@ class AdditiveSurrogate(AbstractMultiFidelitySurrogate):
     def noise_variance(self) -> Float[Array, " k"]:
         return self.eps.noise_variance()
 
+    def prepared(self, queries: int) -> Self:
+        return type(self)(self.low.prepared(queries), self.eps.prepared(queries), self.sites)
+
     def compact(self) -> Self:
         return type(self)(self.low.compact(), self.eps.compact(), self.sites)
 

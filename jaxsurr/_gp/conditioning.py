@@ -15,6 +15,7 @@ from .._numerics.linalg import (
     cholesky,
     column_squares,
     dot,
+    dot_lower,
     inverse_cholesky,
     refined_solve,
     solve_lower,
@@ -33,15 +34,19 @@ class Cholesky(NamedTuple):
     def unwhiten(self, columns: Float[Array, "n m"]) -> Float[Array, "n m"]:
         return solve_lower(self.lower, columns, transpose=True)
 
+    def inverted(self) -> "InverseCholesky":
+        """Solved row by row, which keeps its products as accurate as substitution."""
+        return InverseCholesky(self.unwhiten(jnp.eye(len(self.lower))).T)
+
 
 class InverseCholesky(NamedTuple):
-    """For an ensemble of small matrices, since products batch well and triangular solves do not."""
+    """For an ensemble or for many queries, where products are faster than triangular solves."""
 
     inverse: Float[Array, "n n"]
     """With zeros for the absent samples. All 0 if the matrix has no factor."""
 
     def whiten(self, columns: Float[Array, "n m"]) -> Float[Array, "n m"]:
-        return dot(self.inverse, columns)
+        return dot_lower(self.inverse, columns)
 
     def unwhiten(self, columns: Float[Array, "n m"]) -> Float[Array, "n m"]:
         return dot(self.inverse.T, columns)

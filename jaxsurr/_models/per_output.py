@@ -57,6 +57,9 @@ class PerOutput(AbstractSurrogate):
     def influences(self, points: Float[Array, "m d"]) -> Float[Array, "k m n"]:
         return self._gather(lambda member: member.influences(points))
 
+    def prepared(self, queries: int) -> Self:
+        return type(self)(map_stacked(lambda member: member.prepared(queries), self.members))
+
     def compact(self) -> Self:
         return type(self)(self.members.compact())
 

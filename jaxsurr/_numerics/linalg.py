@@ -1,6 +1,7 @@
 """Dense linear algebra that is safe under `vmap` and differentiable to any order."""
 
 import functools
+import itertools
 from collections.abc import Callable
 
 import jax
@@ -38,6 +39,13 @@ def column_squares(matrix: Float[Array, "*batch n m"]) -> Float[Array, "*batch m
     """Each column's squared length. On a CPU a reduction takes several times as long."""
     ones = jnp.ones((*matrix.shape[:-2], 1, matrix.shape[-2]), matrix.dtype)
     return dot(ones, matrix * matrix)[..., 0, :]
+
+
+def dot_lower(lower: Float[Array, "n n"], columns: Float[Array, "n m"]) -> Float[Array, "n m"]:
+    """`lower @ columns`, for a triangular matrix. A large one skips most of its zeros."""
+    blocks = max(1, min(len(lower) // 128, 6))
+    edges = [len(lower) * i // blocks for i in range(blocks + 1)]
+    return jnp.vstack([dot(lower[a:b, :b], columns[:b]) for a, b in itertools.pairwise(edges)])
 
 
 def _unbatched(function: Callable) -> Callable:

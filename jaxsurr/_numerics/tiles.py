@@ -38,6 +38,7 @@ def _in_tiles(function: Callable[[Array], Result], points: Array, size: int) -> 
     # XLA vectorises a loop that it divides among threads only if the parts are round.
     unit = 64 if size >= 1024 else min(size, 8)
     rows = unit * divide_up(share, steps * unit)
+    rows += unit * (rows % 256 == 0)  # or a matrix's rows would all share a few sets of the cache
     padded = points.reshape(shares, share, inputs)
     padded = jnp.pad(padded, ((0, 0), (0, steps * rows - share), (0, 0)), mode="edge")
     tiles = lax.collapse(padded.reshape(shares, steps, rows, inputs).swapaxes(0, 1), 1, 3)

@@ -9,7 +9,15 @@ from jaxtyping import Array, Float
 
 from ..._base import AbstractSurrogate
 from ..._data.samples import Samples
-from ..._gp.conditioning import Factor, System, contrasts, equal_shares, leave_one_out, unknown_mean
+from ..._gp.conditioning import (
+    Cholesky,
+    Factor,
+    System,
+    contrasts,
+    equal_shares,
+    leave_one_out,
+    unknown_mean,
+)
 from ..._gp.kernels import Kernel, stationary
 from ..._gp.noise import with_noise
 from ..._limits import require_dense
@@ -97,6 +105,11 @@ class KrigingSurrogate(AbstractSurrogate):
         noise = self.nugget / nonzero(self.weights)
         inflated = self.inflation * (variances - noise) + noise
         return residuals.T, jnp.where(variances > 0, inflated, 0)
+
+    def prepared(self, queries: int) -> Self:
+        if isinstance(self.factor, Cholesky) and queries >= max(4 * len(self.weights), 1024):
+            return dataclasses.replace(self, factor=self.factor.inverted())
+        return self
 
     def compact(self) -> Self:
         return dataclasses.replace(self, factor=None)
