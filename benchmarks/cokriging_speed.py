@@ -1,6 +1,5 @@
 """Co-kriging beside SMT's `MFK`. The two fit different models, so only their times compare."""
 
-import functools
 import time
 
 import numpy as np
@@ -54,6 +53,6 @@ def fits():
     header("Inputs", "Samples", "Outputs", "`fit`", "MFK / ours")
     for inputs, counts, outputs in (4, [60, 12], 1), (10, [120, 20], 1), (1, [71, 75, 42], 3):
         levels = levels_of(counts, inputs, outputs)
-        ours = best(functools.partial(fit, levels))
+        ours = best(fit, levels, quick=1)
         theirs = sum(once(fit_mfk, [(x, y[:, k]) for x, y in levels]) for k in range(outputs))
         row(inputs, " + ".join(map(str, counts)), outputs, duration(ours), f"{theirs / ours:.1f}")

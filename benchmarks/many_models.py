@@ -4,7 +4,7 @@ import functools
 
 import jax
 import numpy as np
-from timing import best, duration, header, require_agreement, row, scipy_pair, two_levels
+from timing import WIDE, best, duration, header, require_agreement, row, scipy_pair, two_levels
 
 import jaxsurr as js
 
@@ -25,21 +25,22 @@ def fit(level, x_high, y_high, x_low, y_low):
 
 
 def designs():
-    header("Inputs", "Samples", "`fit`, then `predict` at 100 points", "A loop over SciPy / ours")
+    """`fit`, then `predict` at 100 points."""
+    header("Inputs", "Samples", "Time", "A loop over SciPy / ours")
     for inputs, low, high in (2, 40, 10), (5, 23, 9):
         data = two_levels(inputs, low, high, stack=(1000,))
         queries = np.random.default_rng(0).random((100, inputs))
 
-        def ours(data, queries):
-            stack = jax.vmap(functools.partial(fit, None))(*data)
-            return jax.vmap(js.predict, (0, None))(stack, queries)
+        def one(member, queries=queries):
+            return fit(None, *member)(queries)
 
-        def theirs(data, queries):
+        def loop(data, queries=queries):
             return np.array([scipy_pair(*member)(queries) for member in zip(*data, strict=True)])
 
-        require_agreement(ours(data, queries), theirs(data, queries))
-        time = best(jax.jit(ours), data, queries)
-        row(inputs, f"{low} + {high}", duration(time), f"{best(theirs, data, queries) / time:.1f}")
+        together = jax.jit(jax.vmap(one), compiler_options=WIDE)
+        require_agreement(together(data), loop(data))
+        ours = best(together, data)
+        row(inputs, f"{low} + {high}", duration(ours), f"{best(loop, data) / ours:.1f}")
 
 
 def outputs():

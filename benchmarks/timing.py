@@ -19,9 +19,15 @@ def once(function, *arguments):
     return time.perf_counter() - start
 
 
-def best(function, *arguments, budget=0.3):
-    """The least time of the calls that fit in `budget` seconds, after one to warm up."""
+def best(function, *arguments, budget=0.3, quick=0.05):
+    """The least time of the calls that fit in `budget` seconds, after warming up.
+
+    A verb optimises small work from its twelfth call, so `quick` calls are made that often first.
+    """
     once(function, *arguments)
+    for _ in range(12):
+        if once(function, *arguments) > quick:
+            break
     times = [once(function, *arguments)]
     while sum(times) < budget or (len(times) < 3 and sum(times) < 3 * budget):
         times.append(once(function, *arguments))

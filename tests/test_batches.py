@@ -77,6 +77,17 @@ def test_gradients_of_a_large_batch(structure):
     assert_close(slopes[::200] @ along, central_difference(model, some, along), 1e-5)
 
 
+@pytest.mark.parametrize("kernel", ["gaussian", "matern32"])
+def test_deviations_of_a_large_batch(kernel):
+    """Many come from an inverse factor, few by substitution. The Gaussian is nearly singular."""
+    x, level = points(300), js.KrigingStructure(theta=30, kernel=kernel)
+    model = js.fit(js.VariableFidelityStructure(20, level, level), x, expensive(x))
+    queries = np.vstack([x[:40], 1.4 * points(9000) - 0.2])
+    expected = js.predict_std(model, queries[:128]) ** 2
+    for verb in js.predict_std, jax.jit(js.predict_std):
+        assert_close(verb(model, queries)[:128] ** 2, expected, 1e-8 * expected.max())
+
+
 def for_cuda(function, *arguments):
     return jax.jit(function).trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
 

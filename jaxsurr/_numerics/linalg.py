@@ -43,7 +43,11 @@ def column_squares(matrix: Float[Array, "*batch n m"]) -> Float[Array, "*batch m
 
 def dot_lower(lower: Float[Array, "n n"], columns: Float[Array, "n m"]) -> Float[Array, "n m"]:
     """`lower @ columns`, for a triangular matrix. A large one skips most of its zeros."""
-    blocks = max(1, min(len(lower) // 128, 6))
+    # Each block is copied, which only many columns repay.
+    is_wide = isinstance(columns.shape[1], int) and columns.shape[1] >= 256
+    blocks = min(len(lower) // 128, 6)
+    if blocks < 2 or not is_wide:
+        return dot(lower, columns)
     edges = [len(lower) * i // blocks for i in range(blocks + 1)]
     return jnp.vstack([dot(lower[a:b, :b], columns[:b]) for a, b in itertools.pairwise(edges)])
 
