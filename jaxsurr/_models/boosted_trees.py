@@ -25,6 +25,8 @@ from .per_output import PerOutput, map_outputs
 
 _SELECTED_LEVELS = 6
 """Down to here, testing every node is faster than looking up the ones that a point visits."""
+_LEAST_FOR_THREADS = 200_000
+"""Each of XLA's threads would get a team of OpenMP's, and waking those outweighs a small tree."""
 
 
 class Splits(NamedTuple):
@@ -171,7 +173,8 @@ class XGBoostStructure(AbstractStructure[PerOutput]):
             )
             settings = self.arguments() | {"base_score": 0.0, "objective": "reg:squarederror"}
             rounds = settings.pop("num_round")
-            matrix = xgboost.DMatrix(np.column_stack(ranks), label=y, weight=weights)
+            settings["nthread"] = threads = 1 if x.size < _LEAST_FOR_THREADS else -1
+            matrix = xgboost.DMatrix(np.column_stack(ranks), y, weight=weights, nthread=threads)
             document = json.loads(xgboost.train(settings, matrix, rounds).save_raw("json"))
             for index, tree in enumerate(document["learner"]["gradient_booster"]["model"]["trees"]):
                 for node, column, rank in _walk(tree):
