@@ -28,7 +28,12 @@ class AbstractSurrogate(eqx.Module):
         """The outputs at one point."""
 
     def evaluate_batch(self, points: Float[Array, "m d"]) -> Float[Array, "m k"]:
-        return in_tiles(jax.vmap(self.evaluate), points, LARGE_TILE)
+        return in_tiles(jax.vmap(self.evaluate), points, self.tile_size)
+
+    @property
+    def tile_size(self) -> int:
+        """How many points of a large batch it should see at once."""
+        return LARGE_TILE
 
     def hyperparameters(self) -> dict[str, Any]:
         """What the fit chose, by name and in the user's units, for printing."""

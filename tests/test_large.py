@@ -95,3 +95,17 @@ def test_wendland_that_does_not_converge_is_a_failed_fit():
     x = points(COUNT)
     with pytest.raises(ValueError, match="may not have converged in `maxiters` = 2"):
         js.fit(js.WendlandStructure(10, maxiters=2), x, expensive(x))
+
+
+def test_local_answers_a_batch_that_it_groups_as_it_does_a_few_queries():
+    x = points(900)
+    model = js.fit(js.LocalStructure(patch_size=32), x, np.column_stack([expensive(x), x[:, 0]]))
+    queries = 1.2 * points(17_001) - 0.1
+    queries[5] = np.nan
+    both = jax.jit(jax.vmap(jax.value_and_grad(lambda point: model(point)[0])))
+    few = queries[6::170]
+    for many, expected in zip(
+        [model(queries), *both(queries)], [model(few), *both(few)], strict=True
+    ):
+        assert_close(many[6::170], expected, 1e-9)
+    assert np.flatnonzero(np.isnan(model(queries)[:, 0])).tolist() == [5]

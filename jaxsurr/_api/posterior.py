@@ -15,7 +15,7 @@ from .._data.dataset import round_up
 from .._fidelity.levels import covariance_with, surrogates_by_level
 from .._numerics.elementary import nan_unless
 from .._numerics.pointwise import accelerated, tiled, with_jacobian
-from .._numerics.tiles import LARGE_TILE, in_tiles
+from .._numerics.tiles import in_tiles
 
 Points = Float[Array, "m d"]
 
@@ -49,14 +49,14 @@ class Posterior(NamedTuple):
     def variance(self, points: Any) -> Float[Array, "m k"]:
         """Of the function, without observation noise. It is never negative."""
         if is_eager():
-            return _in_shared_programs(self, points, _variances)[-1]
+            return _in_shared_programs(self, points, _variances)[1]
         variances = jax.vmap(functools.partial(_variance, _prepared(self.surrogate, points)))
         return self.guarded(lambda points: jnp.maximum(variances(points), 0), points)
 
     def moments(self, points: Any) -> tuple[Any, Any]:
         """Both at once, outside transformations."""
-        *mean, variance = _in_shared_programs(self, points, _variances)
-        return mean[0] if mean else self.mean(points), variance
+        mean, variance = _in_shared_programs(self, points, _variances)
+        return self.mean(points) if mean is None else mean, variance
 
     def means_to_descend(self, points: Points) -> Float[Array, "m k"]:
         """At a few points, without the guards and rules that would take long to trace."""
@@ -103,36 +103,36 @@ def _values_and_jacobians(
 ) -> tuple[Array, Array]:
     outputs = jax.eval_shape(surrogate.evaluate_batch, points).shape[-1]
     both = with_jacobian(_evaluate, jax.jacrev if outputs <= points.shape[1] else jax.jacfwd)
-    return in_tiles(jax.vmap(functools.partial(both, surrogate)), points, LARGE_TILE)
+    return in_tiles(jax.vmap(functools.partial(both, surrogate)), points, surrogate.tile_size)
 
 
 # Tiled as a whole, a model of several parts holds one copy of the queries, and not several a part.
 _mean = accelerated(
     _evaluate, lambda surrogate, points, _: surrogate.evaluate_batch(points), _values_and_jacobians
 )
-# A fixed width, for tiles of 512 points: triangular solves want that many columns at any size.
+# Tiles of 512 points bound the memory of any surrogate, and still make wide matrix products.
 _variance = tiled(lambda surrogate, point: surrogate.variance(point), lambda _: 1024)
 
 
 # Nothing can transform these two programs, so they need none of the rules for `vmap` and `grad`.
 @compiled
-def _means(posterior: Posterior, points: Points) -> tuple[Array, ...]:
-    return (posterior.guarded(posterior.surrogate.evaluate_batch, points),)
+def _means(posterior: Posterior, points: Points) -> tuple[Array, None]:
+    return posterior.guarded(posterior.surrogate.evaluate_batch, points), None
 
 
 @compiled
-def _variances(posterior: Posterior, points: Points) -> tuple[Array, ...]:
+def _variances(posterior: Posterior, points: Points) -> tuple[Array | None, Array]:
     """After the means, if they come from the same work."""
     surrogate = _prepared(posterior.surrogate, points)
 
-    def ask(points: Points) -> tuple[Array, ...]:
+    def ask(points: Points) -> tuple[Array | None, Array]:
         mean, variance = in_tiles(surrogate.moments, points, 512)
-        return (*[mean] * surrogate.implements("moments"), jnp.maximum(variance, 0))
+        return mean if surrogate.implements("moments") else None, jnp.maximum(variance, 0)
 
     return posterior.guarded(ask, points)
 
 
-def _in_shared_programs(posterior: Posterior, points: Any, program: Callable) -> list[Any]:
+def _in_shared_programs(posterior: Posterior, points: Any, program: Callable) -> tuple[Any, Any]:
     """Few points go a tile at a time, and many are padded by up to a sixteenth."""
     count, surrogate = len(points), posterior.surrogate
 
@@ -149,4 +149,4 @@ def _in_shared_programs(posterior: Posterior, points: Any, program: Callable) ->
     padded[:count], padded[count:] = points, 0
     with compiling(None, effort):
         tiles = [program(posterior, tile) for tile in np.split(padded, len(padded) // size)]
-    return [np.concatenate(jax.device_get(parts))[:count] for parts in zip(*tiles, strict=True)]
+    return jax.tree.map(lambda *parts: np.concatenate(jax.device_get(parts))[:count], *tiles)

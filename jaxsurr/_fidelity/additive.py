@@ -44,6 +44,10 @@ class AdditiveSurrogate(AbstractMultiFidelitySurrogate):
         return self.low.evaluate(point) + self.eps.evaluate(point)
 
     @property
+    def tile_size(self) -> int:
+        return max(self.low.tile_size, self.eps.tile_size)
+
+    @property
     def cheaper(self) -> AbstractSurrogate:
         return self.low
 

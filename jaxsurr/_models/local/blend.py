@@ -1,5 +1,6 @@
 """The weighted mean of the patches that reach a point."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,7 +16,10 @@ from ..._numerics.tiles import LARGE_TILE, divide_up, in_tiles
 from .cells import squared_distances
 from .partition import Tree
 
+Groups = Float[Array, "m g d"]
+
 _CHUNK = 512
+_GROUP = 32
 
 
 class Patch(NamedTuple):
@@ -36,6 +40,11 @@ class LocalSurrogate(AbstractSurrogate):
     def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
         sums = _blend(self, point)
         return sums[1:] / sums[0]
+
+    @property
+    def tile_size(self) -> int:
+        """Enough for each patch to have groups of queries."""
+        return min(max(LARGE_TILE, 64 * len(self.patches.used)), 2**21 // len(self.origin))
 
     def hyperparameters(self) -> dict[str, Any]:
         return {"patches": int(self.patches.used.sum())}
@@ -64,13 +73,13 @@ def _over_all_patches(model: LocalSurrogate, point: Float[Array, " d"]) -> Float
     return lax.scan(add, zero, model.patches)[0]
 
 
-def _next_leaf(tree: Tree, scaled: Float[Array, " d"], node: Int[Array, ""]) -> Int[Array, ""]:
-    """The first leaf from `node` on whose box holds the point, or the number of nodes."""
+def _next_leaf(tree: Tree, scaled: Float[Array, "g d"], node: Int[Array, ""]) -> Int[Array, ""]:
+    """The first leaf from `node` on whose box holds one of the points, or the number of nodes."""
 
     def step(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         node, _ = carry
-        lower, upper = tree.boxes[node]
-        inside = ((lower <= scaled) & (scaled <= upper)).all()
+        lower, upper = tree.boxes[node][:, None]
+        inside = ((lower <= scaled) & (scaled <= upper)).all(1).any()
         found = inside & (tree.patches[node] >= 0)
         return jnp.where(inside, node + ~found, tree.skips[node].astype(node.dtype)), found
 
@@ -79,47 +88,69 @@ def _next_leaf(tree: Tree, scaled: Float[Array, " d"], node: Int[Array, ""]) -> 
     )[0]
 
 
-def _over_near_patches(term: Callable, model: LocalSurrogate, points: Float[Array, "m d"]) -> Any:
-    """Sums `term` over the patches that the tree finds.
+def _search(model: LocalSurrogate, groups: Groups, starts: Int[Array, " m"]) -> Int[Array, " m"]:
+    scaled = rescale(groups, model.origin, model.inverse_lengths)
+    return jax.vmap(_next_leaf, (None, 0, 0))(model.tree, scaled, starts)
 
-    Points have unequally many, so each round takes the next patch of those that are not done.
+
+def _over_near_patches(term: Callable, model: LocalSurrogate, groups: Groups) -> Any:
+    """Sums `term` over the patches that the tree finds for any point of a group.
+
+    Groups have unequally many, so each round takes the next patch of those that are not done.
     """
-    count, nodes = points.shape[0], len(model.tree.skips)
-    # Picking out rows would move them between devices.
-    compacts = isinstance(count, int) and count > _CHUNK and jax.device_count() == 1
+    count, nodes = groups.shape[0], len(model.tree.skips)
+    compacts, terms = _may_reorder(count) and count > _CHUNK, jax.vmap(term, (None, None, 0))
 
-    def search(points: Array, starts: Array) -> Array:
-        scaled = rescale(points, model.origin, model.inverse_lengths)
-        return jax.vmap(_next_leaf, (None, 0, 0))(model.tree, scaled, starts)
-
-    def advance(points: Array, leaves: Array, totals: Any) -> tuple[Array, Any]:
-        def add(point: Array, leaf: Array, total: Any) -> Any:
-            new = term(model, model.tree.patches[leaf].astype(int), point)
+    def advance(groups: Array, leaves: Array, totals: Any) -> tuple[Array, Any]:
+        def add(group: Array, leaf: Array, total: Any) -> Any:
+            new = terms(model, model.tree.patches[leaf].astype(int), group)
             return jax.tree.map(lambda a, b: jnp.where(leaf < nodes, a + b, a), total, new)
 
-        return search(points, leaves + 1), jax.vmap(add)(points, leaves, totals)
+        return _search(model, groups, leaves + 1), jax.vmap(add)(groups, leaves, totals)
 
     def advance_rows(rows: Array, carry: tuple[Array, Any]) -> tuple[Array, Any]:
-        moved = advance(*jax.tree.map(lambda whole: whole[rows], (points, *carry)))
+        moved = advance(*jax.tree.map(lambda whole: whole[rows], (groups, *carry)))
         return jax.tree.map(lambda whole, part: whole.at[rows].set(part, mode="drop"), carry, moved)
 
     def one_round(carry: tuple[Array, Any]) -> tuple[Array, Any]:
         if not compacts:
-            return advance(points, *carry)
+            return advance(groups, *carry)
         searching, room = carry[0] < nodes, _CHUNK * divide_up(count, _CHUNK)
         rows = jnp.flatnonzero(searching, size=room, fill_value=count).reshape(-1, _CHUNK)
         chunks = divide_up(searching.sum(), _CHUNK)
         return lax.fori_loop(0, chunks, lambda i, carry: advance_rows(rows[i], carry), carry)
 
-    shapes = jax.eval_shape(jax.vmap(term, (None, None, 0)), model, 0, points)
-    start = search(points, jnp.zeros(count, int)), jax.tree.map(jnp.zeros_like, shapes)
+    shapes = jax.eval_shape(jax.vmap(terms, (None, None, 0)), model, 0, groups)
+    start = _search(model, groups, jnp.zeros(count, int)), jax.tree.map(jnp.zeros_like, shapes)
     return lax.while_loop(lambda carry: (carry[0] < nodes).any(), one_round, start)[1]
 
 
-def _batch(term: Callable) -> Callable:
-    return lambda model, points, _: in_tiles(
-        lambda tile: _over_near_patches(term, model, tile), points, LARGE_TILE
-    )
+def _may_reorder(count: Any) -> bool:
+    """Picking out rows would move them between devices."""
+    return isinstance(count, int) and jax.device_count() == 1
 
 
-_blend = accelerated(_over_all_patches, _batch(_term_at), _batch(with_jacobian(_term_at)))
+def _in_groups(term: Callable, model: LocalSurrogate, points: Float[Array, "m d"], _: int) -> Any:
+    """Where each patch has many queries, neighbours share the search and the reading of a patch."""
+    count, inputs = points.shape
+
+    def sums(rows: Array, size: int) -> Any:
+        def of_tile(tile: Array) -> Any:
+            return _over_near_patches(term, model, tile.reshape(tile.shape[0], size, inputs))
+
+        grouped = in_tiles(of_tile, rows.reshape(-1, size * inputs), LARGE_TILE)
+        return jax.tree.map(lambda totals: lax.collapse(totals, 0, 2), grouped)
+
+    if not _may_reorder(count) or count < max(8 * len(model.patches.used), LARGE_TILE):
+        return sums(points, 1)
+    first = in_tiles(lambda t: _search(model, t[:, None], jnp.zeros(len(t), int)), points, _CHUNK)
+    order = jnp.argsort(first, stable=False)
+    totals = sums(points[jnp.pad(order, (0, -count % _GROUP), mode="edge")], _GROUP)
+    return jax.tree.map(lambda rows: rows[:count].at[order].set(rows[:count]), totals)
+
+
+_blend = accelerated(
+    _over_all_patches,
+    functools.partial(_in_groups, _term_at),
+    functools.partial(_in_groups, with_jacobian(_term_at)),
+)

@@ -56,8 +56,11 @@ class Cell:
 
 def squared_distances(points: Any, boxes: Any, xp: Any = np) -> Any:
     """From points of shape `(..., d)` to boxes of shape `(..., 2, d)`."""
-    excess = xp.maximum(xp.maximum(boxes[..., 0, :] - points, points - boxes[..., 1, :]), 0)
-    return (excess**2).sum(-1)
+    # By column, since neither NumPy nor XLA vectorises along a short last axis.
+    columns = zip(*(xp.moveaxis(a, -1, 0) for a in (points, boxes)), strict=True)
+    return sum(
+        (x - xp.minimum(xp.maximum(x, ends[..., 0]), ends[..., 1])) ** 2 for x, ends in columns
+    )
 
 
 def divide(points: Float[np.ndarray, "n d"], count: int, size: int) -> Cell:
@@ -98,7 +101,7 @@ def _share_out(root: Cell, points: np.ndarray, count: int) -> list[Cell]:
             leaves.append(cell)
             continue
         axis = _first_greatest(points.var(0))
-        points = points[np.argsort(points[:, axis])]
+        points = points.take(np.argsort(points[:, axis]), 0)
         # Samples of equal value stay together, so the cut goes to the nearest gap.
         steps = np.diff(points[:, axis])
         gaps = 1 + np.flatnonzero(steps >= _TIE * steps.max())
@@ -121,7 +124,7 @@ def _gather(cells: list[Cell], tree: Any, size: int) -> None:
             batch = cells[start : start + at_once]
             boxes = np.array([cell.box for cell in batch]).clip(tree.mins, tree.maxes)
             from_centre, rows = tree.query(boxes.mean(1), wanted, workers=-1)
-            distances = np.sqrt(squared_distances(tree.data[rows], boxes[:, None]))
+            distances = np.sqrt(squared_distances(tree.data.take(rows, 0), boxes[:, None]))
             nearest = np.argpartition(distances, size, axis=1)[:, : size + 1]
             rows, distances = (np.take_along_axis(a, nearest, 1) for a in (rows, distances))
             members = np.where(distances < (1 - _TIE) * distances[:, -1:], rows, -1)[:, :-1]
