@@ -158,3 +158,13 @@ def test_a_crowd_on_a_kink_is_fitted():
     x = np.resize(np.vstack([LINE[::12], crowd]), LINE.shape)
     y = np.abs(x[:, 0] - LINE[60, 0]) + np.sin(5 * x[:, 0])
     assert_close(js.fit(js.KrigingStructure(), x, y)(x), y, 1e-4 * np.ptp(y))
+
+
+def test_a_gaussian_kernel_alone_finds_the_short_lengths_of_a_sharp_ridge():
+    def ridge(x):
+        return np.sin(x @ [3, 9]) + 1 / (1 + 25 * (x[:, 0] - x[:, 1] / 2 - 0.3) ** 2)
+
+    x, queries = np.random.default_rng(100).random((100, 2)), points(500)
+    model = js.fit(js.KrigingStructure(kernel="gaussian"), x, ridge(x))
+    assert_close(model(x), ridge(x), 1e-5)
+    assert np.std(model(queries) - ridge(queries)) < 0.15 * ridge(queries).std()

@@ -125,7 +125,7 @@ def _unit_variances(model: KrigingSurrogate, x: Float[Array, "m d"]) -> Float[Ar
     return (model._kernel.diagonal(scaled) - 2 * centring - column_squares(whitened))[:, None]
 
 
-# A fixed width: triangular solves want hundreds of columns at any size.
+# A fixed width: whitening wants hundreds of columns, however many samples there are.
 _unit_variance = from_batch(_unit_variances, lambda _: 512)
 
 

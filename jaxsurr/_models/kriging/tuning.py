@@ -21,6 +21,7 @@ from ..._numerics.scaling import weighted_mean
 from ..expansion import allowed_misfit
 
 # Weak normal priors on logarithms, for inputs and outputs of range 1.
+_TYPICAL_INVERSE_LENGTH = 1.5
 _SHARED_LENGTH_SD = 1.5
 _OWN_LENGTH_SD = 1.5
 _NOISE_SD = 6.0
@@ -62,7 +63,8 @@ class Problem(eqx.Module):
         )
 
     def decode(self, unknowns: Float[Array, " d+1"]) -> Hyperparameters:
-        typical = 1.5 / jnp.sqrt(self.samples.varying_inputs) * self.samples.inverse_ranges
+        typical = _TYPICAL_INVERSE_LENGTH / jnp.sqrt(self.samples.varying_inputs)
+        typical *= self.samples.inverse_ranges
         inverse_lengths = (
             typical * jnp.exp(unknowns[:-1])
             if self.inverse_lengths is None
@@ -134,8 +136,9 @@ def _cost(unknowns: Array, problem: Problem) -> tuple[Array, Array]:
 
 def tune(problem: Problem, candidates: list[Correlation]) -> Hyperparameters:
     """The best of the `candidates`, listed smoothest first. Derivatives are implicit."""
-    frozen, count = lax.stop_gradient(problem), len(candidates)
-    stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *candidates[::-1])
+    frozen, is_choice = lax.stop_gradient(problem), len(candidates) > 1
+    stages = candidates[::-1] if is_choice else 2 * candidates
+    stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *stages)
 
     def with_candidate(problem: Problem, index: Array) -> Problem:
         correlation = jax.tree.map(lambda leaf: leaf[index], stacked)
@@ -150,8 +153,10 @@ def tune(problem: Problem, candidates: list[Correlation]) -> Hyperparameters:
         return _cost(unknowns, with_candidate(frozen, index))
 
     # Each candidate starts where the rougher one ended: a rough kernel has fewer false modes.
-    starts = jnp.zeros((count, problem.samples.x.shape[1] + 1))
-    inverse_curvature = 2 / (4 + frozen.samples.present.sum())
-    end, index = find_mode(cost, starts, inverse_curvature, warm_start=True)
+    # A lone one starts again at twice the samples' spacing, where even a Gaussian reproduces them.
+    count, inputs = frozen.samples.present.sum(), frozen.samples.varying_inputs
+    short = jnp.log(count ** (1 / inputs) * jnp.sqrt(inputs) / (2 * _TYPICAL_INVERSE_LENGTH))
+    starts = jnp.zeros((len(stages), problem.samples.x.shape[1] + 1)).at[1, :-1].set(short)
+    end, index = find_mode(cost, starts, 2 / (4 + count), warm_start=is_choice)
     problem = with_candidate(problem, index)
     return problem.decode(follow_minimum(_cost, end, problem)[0])
