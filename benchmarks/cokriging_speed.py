@@ -51,7 +51,13 @@ def queries():
 
 def fits():
     header("Inputs", "Samples", "Outputs", "`fit`", "MFK / ours")
-    for inputs, counts, outputs in (4, [60, 12], 1), (10, [120, 20], 1), (1, [71, 75, 42], 3):
+    for inputs, counts, outputs in [
+        (4, [60, 12], 1),
+        (6, [100, 14], 1),
+        (7, [120, 20], 1),
+        (10, [120, 20], 1),
+        (1, [71, 75, 42], 3),
+    ]:
         levels = levels_of(counts, inputs, outputs)
         ours = best(fit, levels, quick=1)
         theirs = sum(once(fit_mfk, [(x, y[:, k]) for x, y in levels]) for k in range(outputs))

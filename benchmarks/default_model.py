@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 from timing import (
+    WIDE,
     best,
     duration,
     header,
@@ -16,16 +17,17 @@ from timing import (
 import jaxsurr as js
 
 
-def fit(x_high, y_high, x_low, y_low):
-    return js.fit(js.VariableFidelityStructure(), x_high, y_high, low=(x_low, y_low))
+def fit(x_high, y_high, x_low, y_low, levels=()):
+    return js.fit(js.VariableFidelityStructure(None, *levels), x_high, y_high, low=(x_low, y_low))
 
 
 def batches():
-    header("Inputs", "Samples", "Outputs", "Queries", "`predict`", "Value and gradient")
+    header("Inputs", "Samples", "Outputs", "Queries", "`predict`", "`vmap`", "Value and gradient")
     for inputs, low, outputs, count in [
         (2, 1000, None, 100_000),
         (8, 1000, None, 100_000),
         (20, 1000, None, 100_000),
+        (8, 1000, None, 70_001),
         (1, 313, None, 33_333),
         (50, 777, None, 20_011),
         (3, 1000, None, 1_001),
@@ -36,10 +38,11 @@ def batches():
         model, peer = fit(*data), scipy_pair(*data)
         queries = np.random.default_rng(0).random((count, inputs))
         require_agreement(model(queries)[:999], peer(queries[:999]))
-        verbs, theirs = [js.predict, with_gradient(js.predict)], best(peer, queries)
-        times = [best(verb, model, queries) for verb in verbs[: 1 if outputs else 2]]
+        mapped = jax.jit(jax.vmap(js.predict, (None, 0)), compiler_options=WIDE)
+        verbs, theirs = [js.predict, mapped, with_gradient(js.predict)], best(peer, queries)
+        times = [best(verb, model, queries) for verb in verbs[: 2 if outputs else 3]]
         cells = [f"{duration(ours)}, {theirs / ours:.3g}x" for ours in times]
-        row(inputs, f"{low} + {low // 10}", outputs or 1, f"{count:,}", *[*cells, ""][:2])
+        row(inputs, f"{low} + {low // 10}", outputs or 1, f"{count:,}", *[*cells, ""][:3])
 
 
 def fits():

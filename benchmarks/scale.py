@@ -54,6 +54,8 @@ def large_sets():
     for name, fit, inputs, samples, queries in [
         ("`LocalStructure()`", local, 3, 150_000, 400_000),
         ("SciPy, `neighbors=50`", scipy, 3, 150_000, 400_000),
+        ("`LocalStructure()`", local, 3, 200_000, 10**6),
+        ("`LocalStructure()`", local, 3, 100_000, 10**4),
         ("`LocalStructure()`", local, 3, 10**6, 10**4),
         (
             "`WendlandStructure(eps=15)`",

@@ -106,7 +106,9 @@ def _differentiable(terms: Terms, point: Float[Array, " d"]) -> Float[Array, " k
     # Recomputing each block keeps reverse mode from storing a points-by-centres matrix.
     @jax.checkpoint
     def add(total: Array, block: Terms) -> Array:
-        return total + dot(block.kernel.matrix(point[None], block.centres), block.coefficients)[0]
+        return (
+            total + _by_product(lambda offsets: [block.kernel(offsets)], block, point[None])[0][0]
+        )
 
     return _add_blocks(add, jnp.zeros_like(terms.coefficients[0]), terms, 32, len(terms.centres))
 
