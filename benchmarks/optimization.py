@@ -1,114 +1,135 @@
-"""What it costs jaxsurr, egobox and SMT to get within 1% of a minimum.
+"""What it costs `optimize` to find a minimum or a front, beside the peers' stored results.
 
-    python benchmarks/optimization.py [--cache FILE] [--only useful useless accuracy speed]
+    python benchmarks/optimization.py [TABLE ...] [--materials FOLDER]
 
-Costs are in expensive runs, and a cheap run costs 1/20. The peers use the expensive
-function alone, at their default settings. Both start from max(inputs + 1, 5) points,
-which is egobox's default; SMT has none. "Within 1%" is reported against two spreads of
-the function, as range / standard deviation. A search that is not there by the
-problem's cap counts as the cap.
+Costs are in expensive runs, and a cheap run costs 1/20. A cell is the median of five seeds.
+A search that has not arrived by the problem's cap counts as the cap.
 """
 
 import argparse
-import contextlib
-import json
+import logging
+import time
 import timeit
-import warnings
-from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import jax
 import numpy as np
+from design_problems import FRONTS, MIXED, MixedProblem
 from optimization_problems import USEFUL, USELESS, Problem
+from search_peers import COSTS, SEEDS, cost_to_arrive, stored
+from timing import header, row
 
 import jaxsurr as js
 
-TOLERANCE = 0.01
-COSTS = (1 / 20, 1)
-SEEDS = range(10)
-ACCURACY_SEEDS = range(3)
 ACCURACY_PROBLEMS = ("forrester", "branin", "currin", "hartmann3", "park")
+PARALLEL_PROBLEMS = ("branin", "camelback", "himmelblau")
+SECONDS_A_RUN = 2.0
 
 
-class Arrived(BaseException):
-    """Ends a search from inside its function, past any `except Exception`."""
+def ours(meter, seed, **options):
+    problem = meter.problem
+    is_mixed = isinstance(problem, MixedProblem)
+    where = (
+        {"space": js.Space(problem.variables)} if is_mixed else {"lb": problem.lb, "ub": problem.ub}
+    )
+    options |= {"costs": COSTS, "budget": problem.cap, "key": jax.random.key(seed)}
+    js.optimize([meter.low, meter.high], **where, **options, progress=False)
 
 
-class Meter:
-    """Charges for runs, and notes the cost at which each tolerance is first met."""
+def peer_median(peer, problem):
+    """NaN until every seed is stored."""
+    results = stored().get(peer, {}).get(problem.name, [])
+    return np.median(results) if len(results) == len(SEEDS) else np.nan
 
-    def __init__(self, problem: Problem):
-        self.problem = problem
-        self.spent = 0.0
-        self.targets = {
-            name: problem.minimum + TOLERANCE * spread for name, spread in problem.spreads.items()
-        }
-        self.costs = dict.fromkeys(self.targets, float(problem.cap))
 
-    def low(self, x):
-        self.spent += COSTS[0]
-        return self.problem.low(np.asarray(x))
+def compare_costs(problems, *peers):
+    header(
+        "Problem",
+        "jaxsurr",
+        *(f"{peer} ({stored().get(peer, {}).get('version')})" for peer in peers),
+    )
+    ratios = []
+    for problem in problems:
+        cost = np.median([cost_to_arrive(ours, problem, seed) for seed in SEEDS])
+        theirs = np.array([peer_median(peer, problem) for peer in peers])
+        row(problem.name, *(f"{each:.1f}" for each in (cost, *theirs)))
+        ratios.append(cost / theirs)
+    row("Mean ratio", "", *(f"{ratio:.2f}" for ratio in np.nanmean(ratios, 0)))
+    row("Worst ratio", "", *(f"{ratio:.2f}" for ratio in np.nanmax(ratios, 0)))
 
-    def high(self, x):
-        self.spent += COSTS[1]
-        y = self.problem.high(np.asarray(x))
-        for name, target in self.targets.items():
-            if y <= target:
-                self.costs[name] = min(self.costs[name], self.spent)
+
+def compare_fronts():
+    header("Problem", "Objectives", "jaxsurr, half the cost", "BoTorch qLogNEHVI")
+    for problem in FRONTS:
+        box = np.zeros(problem.inputs), np.ones(problem.inputs)
+        search = partial(
+            js.optimize, [problem.low, problem.high], *box, COSTS, problem.cap / 2, progress=False
+        )
+        fronts = [search(objective=lambda y: y, key=jax.random.key(seed)).y for seed in SEEDS]
+        volumes = (
+            np.median(list(map(problem.hypervolume, fronts))),
+            peer_median("BoTorch qLogNEHVI", problem),
+        )
+        row(problem.name, len(problem.reference), *(f"{volume:.3f}" for volume in volumes))
+
+
+def search_materials(folder):
+    """`low.csv` and `high.csv` list the same candidates, and end in the value to maximise."""
+    low, high = (
+        np.loadtxt(folder / f"{name}.csv", delimiter=",", skiprows=1) for name in ("low", "high")
+    )
+    rows, costs = {point.tobytes(): i for i, point in enumerate(high[:, :-1])}, []
+
+    def simulate(table, x):
+        if (y := table[rows[x.tobytes()], -1]) == high[:, -1].max() and table is high:
+            raise KeyboardInterrupt
+        return -y
+
+    for seed in range(10):
+        result = js.optimize(
+            [partial(simulate, low), partial(simulate, high)],
+            space=js.Space(candidates=high[:, :-1]),
+            costs=[0.065, 1],
+            budget=30,
+            key=jax.random.key(seed),
+            progress=False,
+        )
+        costs.append(round(result.history.spent + 1, 1) if result.interrupted else np.inf)
+    print(f"\nThe best candidate cost a median of {np.median(costs):.1f}: {sorted(costs)}")
+
+
+def seconds_to_arrive(problem, workers, seed, pace):
+    """With runs that sleep in proportion to their cost. Planning counts too."""
+    arrivals = []
+
+    def simulate(level, x):
+        time.sleep(pace * COSTS[level])
+        if (y := [problem.low, problem.high][level](x)) <= problem.target and level:
+            arrivals.append(time.perf_counter())
+            raise KeyboardInterrupt
         return y
 
-    def high_until_there(self, x):
-        y = self.high(x)
-        if y <= min(self.targets.values()):
-            raise Arrived
-        return y
+    start, functions = time.perf_counter(), [partial(simulate, level) for level in (0, 1)]
+    with ThreadPoolExecutor(workers) as executor:
+        options = {"executor": executor, "workers": workers, "key": jax.random.key(seed)}
+        js.optimize(
+            functions, problem.lb, problem.ub, COSTS, problem.cap, progress=False, **options
+        )
+    return min(arrivals, default=time.perf_counter()) - start
 
 
-def initial_size(problem: Problem) -> int:
-    return max(len(problem.lb) + 1, 5)
-
-
-def bounds(problem: Problem) -> np.ndarray:
-    return np.column_stack([problem.lb, problem.ub]).astype(float)
-
-
-def by_row(function):
-    return lambda rows: np.array([[function(x)] for x in rows])
-
-
-def run_egobox(meter: Meter, seed: int) -> None:
-    import egobox
-
-    problem, target = meter.problem, min(meter.targets.values())
-    search = egobox.Egor(bounds(problem), target=target, seed=seed)
-    search.minimize(by_row(meter.high), max_iters=problem.cap - initial_size(problem))
-
-
-def run_smt(meter: Meter, seed: int) -> None:
-    from smt.applications import EGO
-    from smt.design_space import DesignSpace
-    from smt.surrogate_models import KRG
-
-    space = DesignSpace(bounds(meter.problem))
-    kriging = KRG(design_space=space, print_global=False, seed=seed)
-    size = initial_size(meter.problem)
-    search = EGO(surrogate=kriging, n_doe=size, n_iter=meter.problem.cap - size, seed=seed)
-    with warnings.catch_warnings(action="ignore"):
-        search.optimize(by_row(meter.high_until_there))
-
-
-def run_jaxsurr(meter: Meter, seed: int) -> None:
-    problem, functions = meter.problem, [meter.low, meter.high_until_there]
-    key = jax.random.key(seed)
-    js.optimize(functions, problem.lb, problem.ub, COSTS, problem.cap, key=key, progress=False)
-
-
-def cost_to_arrive(search: Callable, problem: Problem, seed: int) -> dict[str, float]:
-    meter = Meter(problem)
-    with contextlib.suppress(Arrived):
-        search(meter, seed)
-    return meter.costs
+def compare_workers():
+    header("Problem", "One worker", "Four", "Ratio")
+    for problem in (problem for problem in USEFUL if problem.name in PARALLEL_PROBLEMS):
+        for seed in SEEDS:  # to compile
+            seconds_to_arrive(problem, 4, seed, 0)
+        one, four = (
+            np.median([seconds_to_arrive(problem, workers, seed, SECONDS_A_RUN) for seed in SEEDS])
+            for workers in (1, 4)
+        )
+        row(problem.name, f"{one:.1f} s", f"{four:.1f} s", f"{four / one:.2f}")
 
 
 def errors_at_equal_cost(problem: Problem, seed: int) -> dict[str, float]:
@@ -148,75 +169,44 @@ def errors_at_equal_cost(problem: Problem, seed: int) -> dict[str, float]:
     }
 
 
-class Results:
-    """Medians over the seeds. With a file, each result is computed once."""
-
-    def __init__(self, path: Path | None):
-        self.path = path
-        self.known = json.loads(path.read_text()) if path and path.exists() else {}
-
-    def medians(self, name: str, measure: Callable[[int], dict], seeds=SEEDS) -> np.ndarray:
-        for seed in seeds:
-            if f"{name}/{seed}" not in self.known:
-                self.known[f"{name}/{seed}"] = measure(seed)
-                if self.path:
-                    self.path.write_text(json.dumps(self.known))
-        return np.median([list(self.known[f"{name}/{seed}"].values()) for seed in seeds], axis=0)
-
-
-def compare_costs(results: Results, problems: list[Problem], label: str) -> None:
-    print("| Problem | Inputs | jaxsurr | egobox | SMT |\n|---|---|---|---|---|")
-    table = []
-    for problem in problems:
-        searches = {label: run_jaxsurr, "egobox": run_egobox, "smt": run_smt}
-        row = [
-            results.medians(f"{name}/{problem.name}", partial(cost_to_arrive, search, problem))
-            for name, search in searches.items()
-        ]
-        cells = " | ".join("{:.1f} / {:.1f}".format(*costs) for costs in row)
-        print(f"| {problem.name} | {len(problem.lb)} | {cells} |", flush=True)
-        table.append(row)
-    ours, egobox, smt = np.swapaxes(table, 0, 1)
-    for name, peer in ("egobox", egobox), ("SMT", smt), ("the better", np.minimum(egobox, smt)):
-        ratios = *np.mean(ours / peer, axis=0), *(ours.mean(axis=0) / peer.mean(axis=0))
-        line = "mean of ratios {:.2f} / {:.2f}; ratio of means {:.2f} / {:.2f}".format(*ratios)
-        print(f"Against {name}: {line}")
-
-
-def compare_accuracy(results: Results) -> None:
-    print("| Problem | Sobol | Suggested | Ratio |\n|---|---|---|---|")
-    ratios = []
+def compare_accuracy():
+    header("Problem", "Sobol", "Suggested")
     for problem in (problem for problem in USEFUL if problem.name in ACCURACY_PROBLEMS):
-        measure = partial(errors_at_equal_cost, problem)
-        sobol, suggested = results.medians(f"accuracy/{problem.name}", measure, ACCURACY_SEEDS)
-        ratios.append(suggested / sobol)
-        print(f"| {problem.name} | {sobol:.2g} | {suggested:.2g} | {ratios[-1]:.2f} |", flush=True)
-    print(f"Mean of ratios {np.mean(ratios):.2f}")
+        errors = [list(errors_at_equal_cost(problem, seed).values()) for seed in range(3)]
+        row(problem.name, *(f"{error:.2g}" for error in np.median(errors, 0)))
 
 
-def time_suggest(_: Results) -> None:
+def time_suggest():
     problem = USEFUL[-1]
     x_low, x_high = js.sample([200, 20], problem.lb, problem.ub)
     low = x_low, problem.low(x_low)
     model = js.fit(js.CoKrigingStructure(), x_high, problem.high(x_high), low=low)
+    header("`goal`", "First call", "Then")
     for goal in "minimum", "accuracy":
         first, *warm = timeit.repeat(partial(js.suggest, model, COSTS, goal), number=1, repeat=6)
-        print(f"goal={goal!r}: first call {first:.1f} s, then {np.median(warm):.3f} s")
+        row(goal, f"{first:.1f} s", f"{np.median(warm):.2f} s")
 
 
-PARTS = {
-    "useful": partial(compare_costs, problems=USEFUL, label="jaxsurr"),
-    "useless": partial(compare_costs, problems=USELESS, label="jaxsurr, useless"),
+TABLES = {
+    "useful": partial(compare_costs, USEFUL, "MFSEGO", "BoTorch MF-MES"),
+    "useless": partial(compare_costs, USELESS, "egobox"),
+    "mixed": partial(compare_costs, MIXED, "SMT mixed EGO"),
+    "fronts": compare_fronts,
+    "workers": compare_workers,
     "accuracy": compare_accuracy,
     "speed": time_suggest,
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--cache", type=Path, help="a JSON file of results, to resume from")
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(TABLES))
+    parser.add_argument("--materials", type=Path, help=search_materials.__doc__)
     arguments = parser.parse_args()
-    results = Results(arguments.cache)
-    for part in arguments.only:
-        print(f"\n## {part}\n")
-        PARTS[part](results)
+    if unknown := set(arguments.tables) - set(TABLES):
+        parser.error(f"unknown tables {sorted(unknown)}; choose from {', '.join(TABLES)}")
+    logging.getLogger("jaxsurr").setLevel(logging.ERROR)
+    if arguments.materials:
+        search_materials(arguments.materials)
+    for name in arguments.tables or ([] if arguments.materials else TABLES):
+        print(f"\n## {name}")
+        TABLES[name]()

@@ -1,6 +1,7 @@
 """Bi-fidelity minimisation problems for `optimization.py`.
 
-The formulas are the published ones that mf2 collects (van Rijn and Schmitt, 2020).
+Most formulas are the published ones that mf2 collects (van Rijn and Schmitt, 2020). The cheap
+levels of Rosenbrock's and of Styblinski and Tang's functions are our own.
 Every function takes points along its last axis, one or many.
 """
 
@@ -24,7 +25,7 @@ class Problem:
     lb: Sequence[float]
     ub: Sequence[float]
     minimizer: Sequence[float]
-    cap: int = 60
+    cap: int = 40
     """The cost at which every search gives up."""
 
     @property
@@ -32,11 +33,10 @@ class Problem:
         return float(self.high(np.array(self.minimizer, dtype=float)))
 
     @functools.cached_property
-    def spreads(self) -> dict[str, float]:
-        """Two measures of how much the function varies over its domain."""
+    def target(self) -> float:
+        """Above the minimum by 1% of the function's deviation, which is less than of its range."""
         unit = qmc.Sobol(len(self.lb), rng=0).random_base2(14)
-        values = self.high(qmc.scale(unit, self.lb, self.ub))
-        return {"range": values.max() - self.minimum, "deviation": values.std()}
+        return self.minimum + 0.01 * self.high(qmc.scale(unit, self.lb, self.ub)).std()
 
 
 def _inputs(x):
@@ -172,6 +172,24 @@ def borehole_low(x):
     return borehole(x, gain=5.0, loss=1.5)
 
 
+def rosenbrock(x, bend=1.0, end=1.0):
+    """On a logarithmic scale, or nearly all of its curved valley would count as the minimum."""
+    a, b = _inputs(x)
+    return np.log1p(100 * (b - bend * a**2) ** 2 + (end - a) ** 2)
+
+
+def rosenbrock_low(x):
+    return 0.8 * rosenbrock(x, bend=0.97, end=0.8)
+
+
+def styblinski_tang(x):
+    return (x**4 - 16 * x**2 + 5 * x).sum(axis=-1) / 2
+
+
+def styblinski_tang_low(x):
+    return 0.9 * styblinski_tang(0.95 * x + 0.1) + 2 * x[..., 0]
+
+
 USEFUL = [
     Problem("forrester", forrester_low, forrester, [0], [1], [0.75724876]),
     Problem("bohachevsky", bohachevsky_low, bohachevsky, [-5] * 2, [5] * 2, [0, 0]),
@@ -179,6 +197,8 @@ USEFUL = [
     Problem("camelback", camelback_low, camelback, [-2] * 2, [2] * 2, [0.0898, -0.7126]),
     Problem("currin", currin_low, currin, [0] * 2, [1] * 2, [0.21666667, 0]),
     Problem("himmelblau", himmelblau_low, himmelblau, [-4] * 2, [4] * 2, [3, 2]),
+    Problem("rosenbrock", rosenbrock_low, rosenbrock, [-1.5] * 2, [1.5] * 2, [1, 1]),
+    Problem("styblinski", styblinski_tang_low, styblinski_tang, [-4] * 3, [4] * 3, [-2.903534] * 3),
     Problem(
         "hartmann3",
         hartmann3_low,
@@ -203,7 +223,6 @@ USEFUL = [
         lb=[0.05, 100, 63_070, 990, 63.1, 700, 1_120, 9_855],
         ub=[0.15, 50_000, 115_600, 1_110, 116, 820, 1_680, 12_045],
         minimizer=[0.05, 50_000, 63_070, 990, 63.1, 820, 1_680, 9_855],
-        cap=25,  # past this, one search takes SMT minutes
     ),
 ]
 

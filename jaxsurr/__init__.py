@@ -9,6 +9,7 @@ from ._api.querying import draw, predict, predict_std
 from ._base import AbstractStructure, AbstractSurrogate
 from ._data.crowding import Exactness
 from ._data.samples import Samples
+from ._data.space import Space
 from ._fidelity.additive import VariableFidelityStructure
 from ._fidelity.cokriging.structure import CoKrigingStructure
 from ._models.boosted_trees import XGBoostStructure
@@ -23,6 +24,7 @@ from ._models.regression import LinearStructure, SecondOrderPolynomialStructure
 from ._models.wendland import WendlandStructure
 from ._plot import plot
 from ._search import (
+    Front,
     History,
     Minimum,
     Optimization,
@@ -40,6 +42,7 @@ __all__ = [
     "CoKrigingStructure",
     "CrossValidation",
     "Exactness",
+    "Front",
     "GEKStructure",
     "History",
     "InverseDistanceStructure",
@@ -54,6 +57,7 @@ __all__ = [
     "Samples",
     "SecondOrderPolynomialStructure",
     "SingleFidelitySurrogate",
+    "Space",
     "Suggestion",
     "VariableFidelityStructure",
     "VariableFidelitySurrogate",

@@ -7,7 +7,9 @@ from support import NINE, cheap, expensive
 
 import jaxsurr as js
 
-FORMAT_1, FORMAT_2, FORMAT_3 = (Path(__file__).parent / "data" / f"format-{n}" for n in (1, 2, 3))
+FORMAT_1, FORMAT_2, FORMAT_3, FORMAT_4 = (
+    Path(__file__).parent / "data" / f"format-{n}" for n in (1, 2, 3, 4)
+)
 STRUCTURES = NINE | {
     "xgboost": js.XGBoostStructure(num_round=3, max_depth=2),
     "gaussian": js.RadialBasisStructure("gaussian"),
@@ -21,6 +23,12 @@ STRUCTURES = NINE | {
 X = (np.arange(1, 21)[:, None] * [0.7548776662, 0.5698402910]) % 1
 Y = np.where(np.arange(20) < 5, expensive(X), cheap(X))
 QUERIES = np.array([[0.1, 0.9], [0.45, 0.5], [0.8, 0.3]])
+KINDS = ("steel", "carbon", "glass")
+
+
+def with_kinds(x):
+    """What the models of format 4 take."""
+    return {"u": x[:, 0], "v": x[:, 1], "kind": np.resize(KINDS, len(x))}
 
 
 class Doubled(js.AbstractSurrogate):

@@ -94,7 +94,7 @@ def test_no_point_of_a_grid_beats_it_on_a_kinked_model_with_many_minima():
     ("arguments", "error", "message"),
     [
         ((), ValueError, "2 outputs"),
-        ((lambda y: y,), ValueError, "one number"),
+        ((lambda y: jnp.tile(y, 4),), ValueError, "Too many objectives"),
         ((0,), TypeError, "functions of the outputs"),
         ((first, [0.8]), TypeError, "functions of the outputs"),
         ((lambda y: max(y[0], y[1]),), TypeError, "jax.numpy"),

@@ -57,11 +57,30 @@ def test_it_ends_on_a_real_run_at_the_minimum(result):
 
 
 @pytest.mark.usefixtures("result")
-def test_a_converged_search_explores_the_cheap_level():
-    history = optimize([lambda x: (x - 0.3) ** 2] * 2, initial=[6, 2]).history
-    explored = np.sort([0, *history.x[history.fidelity == 0], 1])
-    assert np.diff(explored).max() < 0.1
-    assert (history.fidelity == 0).sum() == 32
+def test_an_exact_cheap_copy_leaves_little_for_the_top_level():
+    assert optimize([high, high], budget=5).y < MINIMUM + 0.01
+
+
+@pytest.mark.parametrize("penalty", [1e3, 1e6])
+def test_a_penalty_in_part_of_the_box_derails_nothing(penalty):
+    functions = [
+        lambda x, f=f: penalty * (1 + (f is low) * x / 1e7) if x < 0.4 else f(x)
+        for f in (low, high)
+    ]
+    result = optimize(functions, budget=12, initial=[12, 3])
+    assert result.y < MINIMUM + 0.01 and result.model.y.max() < 20 < result.history.y.max()
+
+
+def test_a_noisy_search_reports_no_lucky_draw():
+    flattery, rng = [], np.random.default_rng(0)
+    for seed in range(4):
+        options = {"structure": js.KrigingStructure(noise="fit"), "key": jax.random.key(seed)}
+        best = optimize(
+            lambda x: (x - 0.3) ** 2 + 0.05 * rng.normal(), costs=[1], budget=16, **options
+        )
+        flattery.append((best.x - 0.3) ** 2 - np.array([best.y, best.history.y.min()]))
+    reported, luckiest = np.mean(flattery, 0)
+    assert abs(reported) < 0.03 < luckiest
 
 
 @pytest.mark.usefixtures("result")
@@ -173,11 +192,11 @@ def test_a_region_of_failures_is_no_outage(tmp_path):
         return x if 0.3 < x < 0.45 else np.nan
 
     search = functools.partial(
-        optimize, costs=[1], budget=16, initial=16, checkpoint=tmp_path / "runs"
+        optimize, costs=[1], budget=17, initial=17, checkpoint=tmp_path / "runs"
     )
     history = search(fragile).history
     good = history.x[~history.failed]
-    assert len(history) == 16 and len(good) > len(set(good))
+    assert len(history) == 17 and len(good) > len(set(good))
     np.testing.assert_array_equal(search(Stopping(1, SystemExit)).history.x, history.x)
 
 
@@ -294,6 +313,8 @@ def test_levels_with_different_outputs_stop_it_at_once():
         ({"objective": 3}, TypeError, "functions of the outputs"),
         ({"structure": js.VariableFidelityStructure()}, TypeError, "no error bars"),
         ({"structure": js.KrigingStructure()}, ValueError, "single level"),
+        ({"workers": 2}, TypeError, "need an `executor`"),
+        ({"executor": 2}, TypeError, "must be a concurrent"),
         ({"key": 3}, TypeError, "JAX key"),
         ({"checkpoint": "no/such/folder/runs.json"}, FileNotFoundError, "no/such/folder"),
     ],

@@ -1,15 +1,13 @@
 """`suggest`, against brute force through `predict`, `predict_std` and `update`."""
 
-import functools
-
-import jax
 import numpy as np
 import pytest
 from scipy.integrate import quad
 from scipy.stats import norm
 
 import jaxsurr as js
-from jaxsurr._search.acquisition import Moments, log_improvement, log_information_value
+from jaxsurr._search.acquisition import Improvement
+from jaxsurr._search.problem import Moments
 
 pytestmark = pytest.mark.xdist_group("search_suggest")
 
@@ -49,32 +47,29 @@ def expected_improvement(mean, deviation, best):
     return deviation * (z * norm.cdf(z) + norm.pdf(z))
 
 
+def improvement_on(best):
+    return Improvement(np.array([[-np.inf]]), np.array([[best]]), np.ones(1))
+
+
 @pytest.mark.parametrize("z", [3, 0, -4.9, -5.1, -12, -300])
 def test_log_improvement_matches_quadrature_far_into_the_tail(z):
     integral, _ = quad(lambda t: t * np.exp(z * t - t**2 / 2), 0, 50 / max(1, -z))
-    belief = Moments(np.array([-2.0 * z]), np.array([4.0]), np.ones((1, 1)), np.zeros(()))
-    actual = jax.jit(log_improvement)(belief, 0.0, np.ones(1))
+    actual = improvement_on(0.0).log_value([np.array([-2.0 * z])], [np.array([4.0])])
     np.testing.assert_allclose(actual, np.log(2 * integral) + norm.logpdf(z), atol=2e-4)
 
 
-def test_the_value_of_a_cheap_run_matches_quadrature():
-    mean, variance = np.array([0.0, 0.2, 1.0]), np.array([1.0, 1.0, 2.0])
-    beliefs = Moments(mean[:, None], variance[:, None], np.ones((3, 1, 1)), np.zeros(3))
-    value = functools.partial(jax.jit(log_information_value), beliefs, 0.5, np.ones(1))
-    response = np.array([0.1, -0.7, 0.9])
-
-    def best_after(z):
-        return expected_improvement(mean + z * response, np.sqrt(variance - response**2), 0.5).max()
-
-    after, _ = quad(lambda z: norm.pdf(z) * best_after(z), -8, 8, limit=200)
-    before = expected_improvement(mean, np.sqrt(variance), 0.5).max()
-    np.testing.assert_allclose(np.exp(value(response[:, None])), after - before, rtol=0.05)
-    assert value(np.zeros((3, 1))) == -np.inf
+def test_a_cheap_run_is_correlated_through_the_criteria_that_sway_the_value():
+    """An objective and a constraint, of which the run removes 36% and 81% of the variance."""
+    mean = np.array([[0.0, -50], [-5e3, 0]])  # the one is sure to hold, and then to improve
+    beliefs = Moments(mean, np.full((2, 2), 4.0), np.stack([np.eye(2)] * 2))
+    improvement = improvement_on(0.5)._replace(spreads=np.ones(2))
+    correlations = improvement.correlation(beliefs, np.array([[1.2, -1.8]] * 2))
+    np.testing.assert_allclose(correlations, [0.6, 0.9], rtol=1e-4)
 
 
 def test_at_equal_cost_it_runs_the_top_level_where_expected_improvement_peaks(model):
     run = js.suggest(model, [1, 1])
-    deviation = np.maximum(js.predict_std(model, GRID), 1e-9)
+    deviation = np.maximum(js.predict_std(model, GRID) / 2, 1e-9)
     worth = expected_improvement(np.asarray(model(GRID)), deviation, high(X_HIGH).min())
     assert run.fidelity.tolist() == [1]
     np.testing.assert_allclose(run.x, [GRID[worth.argmax()]], atol=1e-3)
@@ -176,3 +171,23 @@ def test_bad_arguments_are_named(model, arguments, message):
 def test_a_model_without_error_bars_is_refused():
     with pytest.raises(TypeError, match="no error bars"):
         js.suggest(js.fit(js.LinearStructure(), X_LOW, low(X_LOW)), [1])
+
+
+def test_a_batch_holds_no_near_copies():
+    batch = js.suggest(two_levels(np.linspace(0, 1, 25)), [1, 1], n=6)
+    assert np.diff(np.sort(batch.x[batch.fidelity == 1])).min() > 0.02
+
+
+def test_a_run_outside_the_space_is_no_value_to_beat(model):
+    x = np.array([0.757, 0.3])
+    model = js.update(model, x, high(x), fidelity=1)
+    run = js.suggest(model, [1, 1], space=js.Space({"x": (0, 0.4)}))
+    grid, deviation = GRID[:801], np.maximum(js.predict_std(model, GRID[:801]), 1e-9)
+    worth = expected_improvement(np.asarray(model(grid)), deviation, high(0.3))
+    np.testing.assert_allclose(run.x["x"], [grid[worth.argmax()]], atol=1e-3)
+
+
+def test_a_penalty_counts_as_a_failure(model):
+    penalised = js.update(model, [0.85, 0.9], [1e6, 1e6], fidelity=1)
+    run, expected = js.suggest(penalised, [1, 1]), js.suggest(model, [1, 1], avoid=[0.85, 0.9])
+    np.testing.assert_allclose(run.x, expected.x, atol=0.02)

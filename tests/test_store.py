@@ -10,7 +10,19 @@ import numpy as np
 import optax
 import pandas as pd
 import pytest
-from saved_models import FORMAT_1, FORMAT_2, FORMAT_3, QUERIES, STRUCTURES, HalvingStructure, X, Y
+from saved_models import (
+    FORMAT_1,
+    FORMAT_2,
+    FORMAT_3,
+    FORMAT_4,
+    KINDS,
+    QUERIES,
+    STRUCTURES,
+    HalvingStructure,
+    X,
+    Y,
+    with_kinds,
+)
 from support import SmootherStructure, assert_close, expensive, forget_calls, points, run_code
 
 import jaxsurr as js
@@ -56,6 +68,15 @@ def test_every_format_keeps_opening(name, folder, tmp_path, traces):
     js.save(tmp_path / "again", model)
     forget_calls()  # so that one program answers both
     assert np.array_equal(js.load(tmp_path / "again")(QUERIES), model(QUERIES))
+
+
+@pytest.mark.parametrize("name", ["kriging", "cokriging"])
+def test_a_model_with_categories_keeps_opening(name):
+    expected = json.loads((FORMAT_4 / "answers.json").read_text())[name]
+    model, queries = js.load(FORMAT_4 / f"{name}.jaxsurr"), with_kinds(QUERIES)
+    assert model.categories == {"kind": KINDS} and np.array_equal(model.x[:, :2], X)
+    assert_close(model(queries), expected["predict"], 1e-9)
+    assert_close(js.predict_std(model, queries), expected["predict_std"], 1e-7)
 
 
 def test_an_old_file_of_an_own_structure_that_holds_kriging(tmp_path):
@@ -221,7 +242,7 @@ def npy_header(shape, descr):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 4}, "newer format version 4.*Upgrade"),
+        ({"version": 5}, "newer format version 5.*Upgrade"),
         ({"format": "other"}, "not a jaxsurr model"),
         ({"capacities": [10, 10**12]}, "Too many samples"),
         ({"stack": [10**9]}, "in a stack of"),

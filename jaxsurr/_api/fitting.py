@@ -12,6 +12,7 @@ import numpy as np
 from .._base import AbstractStructure, require_structure
 from .._compile import is_eager
 from .._data.arrays import Numbers, is_traced, to_numbers
+from .._data.categories import spans_of
 from .._data.checks import (
     level_prefix,
     require_ordered,
@@ -20,9 +21,10 @@ from .._data.checks import (
     require_valid_rows,
 )
 from .._data.dataset import Dataset, Level, capacity_for, grown_capacity
-from .._data.labels import in_column_order, shared_names
+from .._data.labels import in_column_order, is_table, shared_names
 from .._data.layout import Layout, layout_of
 from .._data.settings import require_integer, require_length
+from .._data.space import Space, read_space
 from .._fidelity.levels import for_levels, split_rows
 from .._limits import TooLarge, require_table
 from .checking import checked
@@ -40,6 +42,7 @@ def fit(
     weights: Any = None,
     lb: Any = None,
     ub: Any = None,
+    space: Space | None = None,
     key: Any = None,
 ) -> AbstractModel:
     """Fits a model. It is a pure function, and works under `jit`, `vmap` and `grad`.
@@ -54,17 +57,18 @@ def fit(
         weights: One a row. 0 leaves the row out, even if it holds NaN.
         lb: The domain's lower corner, for plots and searches. It changes no prediction.
         ub: Its upper corner. Both default to the samples' bounding box.
+        space: In place of those, a `Space`. The model keeps its names, bounds and categories.
         key: For anything random. The default is fixed, so fits repeat.
     """
     require_structure(structure, "`structure`")
     given = [*_cheaper_levels(low), (x, y, weights)]
-    layout = layout_of(given[::-1])
+    space = None if space is None else read_space(space, lb, ub)
+    layout = layout_of(given[::-1], space)
     labels = [*(level_prefix(fidelity, len(given)) for fidelity in range(len(given) - 1)), ""]
     levels = [_read_level(layout, *rows, label) for rows, label in zip(given, labels, strict=True)]
     if low is None:
         levels = _split(levels[0], split_rows(structure, levels[0].capacity))
-    named = layout._replace(input_names=layout.input_names or shared_names(lb, ub))
-    bounds: Any = _read_bound(named, lb, "lb"), _read_bound(named, ub, "ub")
+    bounds = bounds_of(space, layout) if space else _read_bounds(layout, lb, ub)
     # Under a transformation the shapes are the user's, and spare rows would only cost time.
     padded = [capacity_for(level.capacity) if is_eager() else level.capacity for level in levels]
     return fit_rows(structure, levels, bounds, layout, key, padded)
@@ -87,7 +91,7 @@ def fit_rows(
     require_samples(levels)
     require_resolution(levels, layout)
     require_ordered(*bounds)
-    dataset = Dataset(tuple(levels), bounds, known_counts=tuple(counts))
+    dataset = Dataset(tuple(levels), bounds, None, tuple(counts), spans_of(layout.categories))
     state = _within_limits(
         lambda sizes: fit_state(structure, dataset.resized(sizes), seed), counts, capacities
     )
@@ -118,7 +122,7 @@ def update(
 
     def refitted(capacities: tuple[int, ...]) -> State:
         (capacity,) = capacities
-        require_table(capacity, model.layout.inputs, model.layout.outputs)
+        require_table(capacity, model.layout.width, model.layout.outputs)
         return _fitted_again(model.state, dataset.appended(level, new, capacity), retune)
 
     # Under a trace a reserved model keeps its shapes, and an overflow fails the fit.
@@ -153,7 +157,7 @@ def reserve(model: Model, low: int | list[int] = 0, high: int = 0) -> Model:
 
     structure, surrogate, dataset, seed, _ = model.state
     capacities = tuple(count + room for count, room in zip(dataset.counts, rooms, strict=True))
-    require_table(max(capacities), model.layout.inputs, model.layout.outputs)
+    require_table(max(capacities), model.layout.width, model.layout.outputs)
     dataset = dataset.resized(capacities).replace(known_counts=None)
     return checked(model_of(fit_state(structure, dataset, seed, surrogate), model.layout))
 
@@ -208,7 +212,7 @@ def _cheaper_levels(low: Any) -> list[tuple[Any, Any, Any]]:
         return isinstance(item, tuple | list) and len(item) in (2, 3)
 
     def holds_arrays(item: Any) -> bool:
-        return is_level(item) and all(getattr(part, "shape", ()) for part in item[:2])
+        return is_level(item) and all(is_table(p) or getattr(p, "shape", ()) for p in item[:2])
 
     def is_listed_level(item: Any) -> bool:
         return isinstance(item, tuple) and is_level(item) and not np.isscalar(item[0])
@@ -235,9 +239,26 @@ def _split(table: Level, sizes: list[int]) -> list[Level]:
     return [Level.of(*(rows[start:stop] for rows in table[:3])) for start, stop in ends][::-1]
 
 
-def _read_bound(layout: Layout, bound: Any, name: str) -> Numbers | None:
-    if bound is None:
-        return None
-    bound = to_numbers(bound, f"`{name}`", layout.input_names)
-    require_length(name, bound, layout.inputs, "input")
-    return (jnp if is_traced(bound) else np).full(layout.inputs, bound)
+def bounds_of(space: Space, layout: Layout) -> tuple[Any, Any]:
+    numeric = [not labels for labels in layout.categories] or slice(None)
+    return _read_bounds(layout, space.lb[numeric], space.ub[numeric])
+
+
+def _read_bounds(layout: Layout, lb: Any, ub: Any) -> tuple[Any, Any]:
+    """The user bounds the numeric inputs. A category's column runs from 0 to 1."""
+    categories = layout.categories or [()] * layout.inputs
+    is_numeric = np.concatenate([[False] * len(labels) or [True] for labels in categories])
+    names = layout.input_names or shared_names(lb, ub)
+    if names and layout.categories:
+        names = tuple(name for name, labels in zip(names, categories, strict=True) if not labels)
+
+    def read(bound: Any, name: str, otherwise: float) -> Numbers | None:
+        if bound is None:
+            return None
+        bound, count = to_numbers(bound, f"`{name}`", names), int(is_numeric.sum())
+        require_length(name, bound, count, "numeric input" if layout.categories else "input")
+        xp = jnp if is_traced(bound) else np
+        places = np.where(is_numeric, is_numeric.cumsum() - 1, count)
+        return xp.append(xp.full(count, bound), otherwise)[places]
+
+    return read(lb, "lb", 0.0), read(ub, "ub", 1.0)

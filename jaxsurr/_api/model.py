@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 from .._base import AbstractStructure, show
 from .._compile import Effort, compiled, is_eager, is_repeated
 from .._data.arrays import is_traced
+from .._data.categories import from_one_hot, one_hot
 from .._data.checks import level_name
 from .._data.labels import Names
 from .._data.layout import Layout
@@ -40,13 +41,22 @@ class AbstractModel(eqx.Module):
         return self.layout.output_names
 
     @property
+    def categories(self) -> dict[str, tuple[str, ...]]:
+        """The labels of each categorical input. An array of numbers holds their places."""
+        pairs = zip(self.input_names or (), self.layout.categories, strict=False)
+        return {name: labels for name, labels in pairs if labels}
+
+    @property
     def num_levels(self) -> int:
         return len(self.state.results)
 
     @property
     def x(self) -> Float[Array, "n ..."]:
         """The samples' inputs, the highest fidelity first."""
-        return _shaped(self.state.dataset.rows("x"), self.layout.point_shape)
+        return _shaped(
+            from_one_hot(self.state.dataset.rows("x"), self.layout.categories),
+            self.layout.point_shape,
+        )
 
     @property
     def y(self) -> Float[Array, "n ..."]:
@@ -59,11 +69,20 @@ class AbstractModel(eqx.Module):
     @property
     def lb(self) -> Float[Array, "..."]:
         """The domain's lower corner: as given, or else that of the samples."""
-        return _shaped(self.state.dataset.domain()[0], self.layout.point_shape)
+        return _shaped(self.corners()[0], self.layout.point_shape)
 
     @property
     def ub(self) -> Float[Array, "..."]:
-        return _shaped(self.state.dataset.domain()[1], self.layout.point_shape)
+        return _shaped(self.corners()[1], self.layout.point_shape)
+
+    def corners(self) -> tuple[Any, Any]:
+        """`lb` and `ub`, each of shape `(..., d)`, and on the host where that is possible."""
+        lb, ub = self.state.dataset.domain()
+        for start, stop in self.state.dataset.categories:
+            places = np.arange(self.layout.width).reshape(*[1] * (lb.ndim - 1), -1)
+            others = (places < start) | (places >= stop)
+            lb, ub = lb * others, ub * others + (places == stop - 1)
+        return from_one_hot(lb, self.layout.categories), from_one_hot(ub, self.layout.categories)
 
     @property
     def posterior(self) -> Posterior:
@@ -200,7 +219,7 @@ def in_layout(
     require_unstacked(posterior.result)
     layout.require_precision(posterior.result.dtype)
     batch, count = layout.batch_shape(x.shape), x.size // layout.inputs
-    values = ask(x.reshape(count, layout.inputs))
+    values = ask(one_hot(x.reshape(count, layout.inputs), layout.categories))
     if values.shape[-2:] != (count, layout.outputs):
         raise ValueError(
             f"A surrogate must give {layout.outputs} outputs, in an array of that length."

@@ -62,9 +62,6 @@ class Posterior(NamedTuple):
         """At a few points, without the guards and rules that would take long to trace."""
         return self.surrogate.evaluate_batch(points)
 
-    def moments_to_descend(self, points: Points) -> tuple[Array, Array]:
-        return self.surrogate.moments(points)
-
     def covariance(self, a: Points, b: Points, fidelity: int) -> Float[Array, "k m l"]:
         """Between the highest level at `a` and that one at `b`."""
         return covariance_with(self.surrogate, a, b, fidelity)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .arrays import Numbers, is_traced, working_dtype
+from .categories import spans_of
 from .dataset import Level, bad_weights, non_finite_rows
 from .layout import Layout
 
@@ -63,6 +64,9 @@ def require_resolution(levels: Sequence[Level], layout: Layout) -> None:
         return
     x = np.concatenate([np.asarray(t.x)[np.asarray(t.weights) > 0] for t in levels])
     for column in np.flatnonzero(blurred_in_float32(x.min(0), x.max(0))):
+        column -= sum(
+            stop - start - 1 for start, stop in spans_of(layout.categories) if stop <= column
+        )
         name = repr(layout.input_names[column]) if layout.input_names else column
         raise ValueError(
             f"Input {name} varies by too little beside its size; subtract its offset. "

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float
 from .._numerics.elementary import epsilon, nonzero
 from .._numerics.scaling import extent
 from .arrays import Numbers, is_traced, namespace
+from .categories import Spans
 from .samples import Samples
 
 Bounds = tuple[Float[Array, " d"] | None, Float[Array, " d"] | None]
@@ -125,6 +126,7 @@ class Dataset:
     )
     """The levels' counts, as a trace needs them. None where they may change without compiling:
     inside the verbs' programs, and after `reserve`."""
+    categories: Spans = dataclasses.field(default=(), metadata={"static": True})
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
@@ -199,6 +201,8 @@ class Dataset:
         def of(level: Level) -> Samples:
             x = jnp.where(level.usable[:, None], level.x, box[:1])
             weights = jnp.where(level.usable, level.weights, 0)
-            return Samples(x, level.finite_y, weights, box[0], box[1], spread)
+            return Samples(
+                x, level.finite_y, weights, box[0], box[1], spread, None, self.categories
+            )
 
         return tuple(map(of, self.levels))

@@ -1,6 +1,7 @@
 """Matching values by the labels that pandas and Polars put on them."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,8 +14,19 @@ def is_series(data: Any) -> bool:
     return hasattr(data, "iloc") and not hasattr(data, "columns")
 
 
+def has_labels(data: Any) -> bool:
+    return is_series(data) or isinstance(data, Mapping)
+
+
+def is_table(data: Any) -> bool:
+    """Whether `data` is a frame, or a dict of columns."""
+    return hasattr(data, "columns") or isinstance(data, Mapping)
+
+
 def column_names(data: Any) -> Names:
-    """The names of a frame's columns, or those on a list of its rows."""
+    """The names of the columns of a frame or a dict, or those on a list of its rows."""
+    if isinstance(data, Mapping):
+        return index_names(data)
     if isinstance(data, list | tuple):
         first = index_names(data[0]) if data else None
         alike = first and all(set(index_names(row) or first) == set(first) for row in data)
@@ -23,7 +35,9 @@ def column_names(data: Any) -> Names:
 
 
 def index_names(data: Any) -> Names:
-    """The labels of a series, unless they are pandas' default: 0, 1, 2 and so on."""
+    """A dict's keys, or a series' labels unless they are pandas' default: 0, 1, 2 and so on."""
+    if isinstance(data, Mapping):
+        return tuple(map(str, data))
     if not is_series(data) or list(data.index) == list(range(len(data))):
         return None
     return tuple(map(str, data.index))
@@ -52,19 +66,23 @@ def positions(labels: Any, names: Names, label: str) -> list[int]:
 
 
 def shared_names(lb: Any, ub: Any) -> Names:
-    """The order in which to read two bounds, if both are series: that of `lb`."""
-    if not (is_series(lb) and is_series(ub)):
+    """The order in which to read two bounds, if both have labels: that of `lb`."""
+    if not (has_labels(lb) and has_labels(ub)):
         return None
     lower, upper = index_names(lb), index_names(ub)
     if lower and upper and set(lower) & set(upper) and sorted(lower) != sorted(upper):
         raise ValueError(f"`lb` and `ub` must have the same labels, but have {lower} and {upper}.")
-    names = tuple(map(str, lb.index))
-    return names if sorted(names) == sorted(map(str, ub.index)) else None
+    names = tuple(map(str, lb.keys()))
+    return names if sorted(names) == sorted(map(str, ub.keys())) else None
 
 
 def require_aligned(columns: dict[str, Any], label: str) -> None:
     """Raises if pandas objects share labels for their rows, but in different orders."""
-    indexes = [(name, data.index) for name, data in columns.items() if hasattr(data, "iloc")]
+    parts = {}
+    for name, data in columns.items():
+        is_dict = isinstance(data, Mapping)
+        parts |= {f"{name}[{key!r}]": c for key, c in data.items()} if is_dict else {name: data}
+    indexes = [(name, data.index) for name, data in parts.items() if hasattr(data, "iloc")]
     for place, (second, other) in enumerate(indexes):
         for first, index in indexes[:place]:
             if _are_shuffled(index, other):

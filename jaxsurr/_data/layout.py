@@ -7,7 +7,9 @@ import numpy as np
 
 from .._limits import require_table
 from .arrays import Numbers, to_numbers, working_dtype
-from .labels import Names, column_names, require_aligned
+from .categories import Categories, categories_in, one_hot
+from .labels import Names, column_names, is_table, require_aligned
+from .space import Space
 
 
 class Layout(NamedTuple):
@@ -19,6 +21,12 @@ class Layout(NamedTuple):
     output_names: Names
     precision: str
     """Of the fit. The arrays cannot tell, since JAX rounds them when its 64-bit mode is off."""
+    categories: Categories = ()
+
+    @property
+    def width(self) -> int:
+        """How many columns a structure sees: one a number, and one a category."""
+        return sum(len(labels) or 1 for labels in self.categories) or self.inputs
 
     @property
     def inputs(self) -> int:
@@ -39,13 +47,13 @@ class Layout(NamedTuple):
     def read_queries(self, x: Any) -> Numbers:
         """Queries as an array, of any shape, that the caller can no longer change."""
         # These two need no checks, which would take as long as a small prediction.
-        if type(x) is np.ndarray and x.dtype == np.float64:
+        if type(x) is np.ndarray and x.dtype == np.float64 and not self.categories:
             return x.copy()
-        if isinstance(x, jax.Array) and x.dtype.char in "df":
+        if isinstance(x, jax.Array) and x.dtype.char in "df" and not self.categories:
             return x
-        queries = to_numbers(x, "The query", self.input_names)
-        one_column = not self.point_shape and hasattr(x, "columns") and queries.shape[1] == 1
-        return queries[:, 0] if one_column else queries
+        queries = to_numbers(x, "The query", self.input_names, self.categories)
+        one_column = not self.point_shape and is_table(x) and queries.shape[-1] == 1
+        return queries[..., 0] if one_column else queries
 
     def batch_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         """The leading axes of queries of this shape."""
@@ -64,9 +72,9 @@ class Layout(NamedTuple):
     def read_rows(
         self, x: Any, y: Any, weights: Any, label: str
     ) -> tuple[Numbers, Numbers, Numbers]:
-        """One sample or many, as arrays of shapes `(n, d)`, `(n, k)` and `(n,)`."""
+        """One sample or many, as arrays of shapes `(n, width)`, `(n, k)` and `(n,)`."""
         names, given = column_names(x), {"x": x, "y": y, "weights": weights}
-        x = to_numbers(x, f"{label}x", self.input_names)
+        x = to_numbers(x, f"{label}x", self.input_names, self.categories)
         if names and self.input_names and (extra := sorted(set(names) - set(self.input_names))):
             raise ValueError(f"{label}x has columns that are not the model's inputs: {extra}.")
         y = to_numbers(y, f"{label}y", self.output_names)
@@ -74,7 +82,8 @@ class Layout(NamedTuple):
         x = _as_rows(x, self.inputs, f"{label}x", "inputs", len(y) if y.ndim else 1)
         y = _as_rows(y, self.outputs, f"{label}y", "outputs", len(x))
         _require_same_length(len(x), len(y), *shapes, label)
-        require_table(len(x), self.inputs, self.outputs)
+        require_table(len(x), self.width, self.outputs)
+        x = one_hot(x, self.categories)
         if len(x) > 1:  # the index of a lone sample may label its columns
             require_aligned(given, label)
         if weights is None:
@@ -93,31 +102,45 @@ def labels(names: Names, count: int, letter: str) -> list[str]:
     return list(names or ([letter] if count == 1 else (f"{letter}[{i}]" for i in range(count))))
 
 
-def layout_of(levels: list[tuple[Any, Any, Any]]) -> Layout:
-    """Shapes from the first level; names from the first frames."""
-    x, y = _shape_of(levels[0][0], "x"), _shape_of(levels[0][1], "y")
+def layout_of(levels: list[tuple[Any, Any, Any]], space: Space | None = None) -> Layout:
+    """Shapes from the first level; names and categories from the space, or the first frames."""
+    tables, outputs, _ = map(list, zip(*levels, strict=True))
+    names = (space and space.names) or _first_names(tables)
+    categories = space.categories if space and space.names else categories_in(tables, names or ())
+    x = _shape_of(tables[0], "x", names if categories else None, categories)
+    y = _shape_of(outputs[0], "y", None, ())
     for label, shape, width in (("x", x, "d"), ("y", y, "k")):
         if len(shape) not in (1, 2) or 0 in shape[1:]:
             raise ValueError(f"{label} must have shape (n,) or (n, {width}), not {shape}.")
     _require_same_length(x[0], y[0], x, y, "")
+    if space and space.names and (categories or column_names(tables[0])):
+        x = x[0], len(space.names)
 
-    def names(column: int, width: int) -> Names:
-        found = (column_names(level[column]) for level in levels)
-        first = next((names for names in found if names), None)
-        series_name = getattr(levels[0][column], "name", None)
-        if first is None and width == 1 and isinstance(series_name, str) and series_name:
-            return (series_name,)
-        return first if first and len(first) == width else None
-
-    unnamed = Layout(x[1:], y[1:], None, None, working_dtype().name)
-    require_table(x[0], unnamed.inputs, unnamed.outputs)
+    unnamed = Layout(x[1:], y[1:], None, None, working_dtype().name, categories)
+    require_table(x[0], unnamed.width, unnamed.outputs)
+    if space and len(space.variables) != unnamed.inputs:
+        raise ValueError(f"The space has {len(space.variables)} inputs, but x has shape {x}.")
     return unnamed._replace(
-        input_names=names(0, unnamed.inputs), output_names=names(1, unnamed.outputs)
+        input_names=_fitting(names, tables[0], unnamed.inputs),
+        output_names=_fitting(_first_names(outputs), outputs[0], unnamed.outputs),
     )
 
 
-def _shape_of(data: Any, label: str) -> tuple[int, ...]:
-    return tuple(data.shape if hasattr(data, "shape") else to_numbers(data, label).shape)
+def _first_names(tables: list[Any]) -> Names:
+    return next(filter(None, map(column_names, tables)), None)
+
+
+def _fitting(names: Names, first: Any, width: int) -> Names:
+    series_name = getattr(first, "name", None)
+    if names is None and width == 1 and isinstance(series_name, str) and series_name:
+        return (series_name,)
+    return names if names and len(names) == width else None
+
+
+def _shape_of(data: Any, label: str, names: Names, categories: Categories) -> tuple[int, ...]:
+    return tuple(
+        (data if hasattr(data, "shape") else to_numbers(data, label, names, categories)).shape
+    )
 
 
 def _as_rows(array: Numbers, width: int, label: str, columns: str, expected_rows: int) -> Numbers:

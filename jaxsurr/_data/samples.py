@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from .._numerics.repeats import average_repeats, first_repeats, has_repeats
 from .._numerics.scaling import count_varying, inverse_ranges, rescale
 from .._numerics.skipping import only_if
+from .categories import Spans
 
 
 class Samples(eqx.Module):
@@ -25,6 +26,8 @@ class Samples(eqx.Module):
     """Each output's largest range in any level, never 0: the measure for tolerances."""
     design: Float[Array, "n d"] | None = None
     """`x` before near-repeats were moved, in a fit that a `vmap` may enclose."""
+    categories: Spans = eqx.field(default=(), static=True)
+    """For each categorical input, the start and stop of its columns, which hold 0 or 1."""
 
     @property
     def present(self) -> Bool[Array, " n"]:

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from .._numerics.elementary import nan_unless
 from .arrays import is_traced, to_numbers
-from .labels import index_names, is_series, with_labels
+from .labels import has_labels, index_names, with_labels
 
 
 def optional_numbers(value: Any) -> Any:
@@ -19,7 +19,7 @@ def optional_numbers(value: Any) -> Any:
     numbers = to_numbers(value, "A structure's setting")
     if isinstance(numbers, np.ndarray):
         numbers.flags.writeable = False
-        labels = tuple(map(str, value.index)) if is_series(value) else None
+        labels = tuple(map(str, value.keys())) if has_labels(value) else None
         return with_labels(numbers, labels) if numbers.ndim else numbers[()]
     return numbers
 

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 from .._base import AbstractSurrogate
 from .._data.checks import FLOAT32_TOLERANCE
 from .._data.samples import Samples
+from .._gp.embedding import embedded
 from .._limits import MAX_ITERATIVE_SAMPLES, USE_LOCAL, require_at_most, require_dense
 from .._numerics.compact_solve import solve_compact
 from .._numerics.elementary import epsilon, nan_unless, nonzero
@@ -28,9 +29,11 @@ class Expansion(AbstractSurrogate):
     """From the user's units to the kernel's."""
     trend: Polynomial
     scale_name: str = eqx.field(static=True, default="scale_factor")
+    embedding: Float[Array, "d coordinates"] | None = None
+    """From the columns of categories to further coordinates of the kernel."""
 
-    def scale(self, x: Float[Array, "*batch d"]) -> Float[Array, "*batch d"]:
-        return rescale(x, self.trend.origin, self.inverse_lengths)
+    def scale(self, x: Float[Array, "*batch d"]) -> Float[Array, "*batch c"]:
+        return embedded(rescale(x, self.trend.origin, self.inverse_lengths), x, self.embedding)
 
     def evaluate(self, point: Float[Array, " d"]) -> Float[Array, " k"]:
         return kernel_sum(self.terms, self.scale(point)) + self.trend(point)

@@ -3,10 +3,11 @@
 from .designs import sample
 from .history import History
 from .loop import Optimization, optimize
-from .minimise import Minimum, find_minimum
+from .minimise import Front, Minimum, find_minimum
 from .suggest import Suggestion, suggest
 
 __all__ = [
+    "Front",
     "History",
     "Minimum",
     "Optimization",

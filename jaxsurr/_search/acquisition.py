@@ -1,109 +1,99 @@
-"""The value of a run to a search for the minimum.
+"""The value of a run to a search for the minimum. This is host code.
 
-A high-fidelity run is valued at its expected improvement (Jones et al., 1998), in the logarithmic
-form of Ament et al. (2023), times the probability that it is feasible. A cheaper run cannot improve
-on the best value itself. As in the knowledge gradient (Frazier et al., 2009), it is valued at what
-it adds, on average, to the next high-fidelity run, by changing where that is made:
+A high-fidelity run is valued at the hypervolume that it is expected to add to the front (Emmerich
+et al., 2006), times the probability that it is feasible. For one objective that is the expected
+improvement (Jones et al., 1998), and it is taken in logarithms (Ament et al., 2023).
 
-    E_y [ max_x improvement(x | y) - improvement(x* | y) ],
-
-with `x*` the point that would be chosen without it. Both are in the objective's units, so they
-compare per unit of cost, and a level that says nothing about the top one has no value.
+A cheaper run cannot add to the front. It is valued at the part of that which is owed to doubt,
+times its correlation with the high-fidelity run at its point (after Huang et al., 2006). So a level
+that says nothing about the top one, or is known, has no value.
 """
 
-from statistics import NormalDist
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import log_ndtr, logsumexp, ndtr
-from jax.scipy.stats import norm
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from .._numerics.elementary import epsilon
+from .pareto import Values, best_rows, improving_boxes, spreads_of, violations
+from .problem import Moments
 
-_OUTCOMES = 16
-_RUNS_INFORMED = 5
-"""How many high-fidelity runs are taken to be still to come."""
-
-
-class Moments(NamedTuple):
-    """The predictive moments of the objective and then the constraints, linearised at one point."""
-
-    mean: Float[Array, " c"]
-    variance: Float[Array, " c"]
-    slopes: Float[Array, "c k"]
-    log_usable: Float[Array, ""]
+_LEAST_DEVIATION = 1e-9
+"""In spreads."""
+_BEYOND_FRONT = 0.2
+"""The hypervolume is measured up to this share of the front's extent beyond its worst values."""
 
 
-def log_improvement(
-    moments: Moments, best: Float[Array, ""], spreads: Float[Array, " c"]
-) -> Float[Array, ""]:
-    """The log expected improvement of a feasible run. `spreads` holds each criterion's spread.
+class Improvement(NamedTuple):
+    """The values that would improve on what is known, as boxes, in units of `spreads`."""
 
-    While no run is feasible `best` is infinite, and the chance of feasibility alone counts.
-    """
-    deviation = jnp.sqrt(jnp.maximum(moments.variance / spreads**2, 0) + epsilon(spreads) ** 1.5)
-    known = jnp.isfinite(best)
-    limits = jnp.zeros_like(spreads).at[0].set(jnp.where(known, best, 0))
-    margins = (limits - moments.mean) / spreads / deviation
-    improvement = jnp.where(known, jnp.log(deviation[0]) + _log_positive_part(margins[0]), 0)
-    value = improvement + log_ndtr(margins[1:]).sum() + moments.log_usable
-    return jnp.where(jnp.isnan(value), -jnp.inf, value)
+    lower: Values
+    upper: Values
+    spreads: Float[np.ndarray, " c"]
+    temper: float = 1.0
+    """A factor on the objectives' deviations."""
+
+    @classmethod
+    def on(cls, known: Values, predicted: Values, objectives: int) -> Self:
+        """From the criteria at the high-fidelity runs in the space, and at points all over it."""
+        spreads = spreads_of(np.vstack([known, predicted]))
+        known, everywhere = known / spreads, np.vstack([known, predicted]) / spreads
+        front = known[violations(known, objectives) == 0, :objectives]
+        everywhere = np.nan_to_num(everywhere[np.isfinite(everywhere).all(1)])
+        reference = everywhere[:, :objectives].max(0, initial=-1e9)
+        rows, is_feasible = best_rows(everywhere, objectives, 1)
+        if objectives > 1 and is_feasible and len(front):
+            likely = everywhere[rows, :objectives]
+            reference = likely.max(0) + _BEYOND_FRONT * np.maximum(np.ptp(likely, axis=0), 0.1)
+        return cls(*improving_boxes(front, reference), spreads)
+
+    def log_value(self, means: Iterable[Any], variances: Iterable[Any]) -> np.ndarray:
+        """For one array a criterion. They broadcast, and are taken to be independent."""
+        from scipy.special import log_ndtr  # slow to import
+
+        total, volumes = np.zeros(()), np.ones(())
+        for index, (mean, variance) in enumerate(zip(means, variances, strict=True)):
+            mean, spread = mean / self.spreads[index], self.spreads[index]
+            deviation = np.sqrt(np.maximum(variance / spread**2, _LEAST_DEVIATION**2))
+            if index >= self.lower.shape[1]:
+                total = total + log_ndtr(-mean / deviation)
+                continue
+            deviation = self.temper * deviation
+            ends = np.stack([self.lower[:, index], self.upper[:, index]])
+            edges, places = np.unique(np.append(ends, -np.inf), return_inverse=True)
+            logs = _log_positive_part((edges[1:] - mean[..., None]) / deviation[..., None])
+            total = total + np.log(deviation) + logs[..., -1]
+            if len(self.lower) > 1:
+                gains = np.concatenate([0 * logs[..., :1], np.exp(logs - logs[..., -1:])], -1)
+                start, stop = places[:-1].reshape(2, -1)
+                volumes = volumes * (gains[..., stop] - gains[..., start])
+        total = total + np.log(np.maximum(np.atleast_1d(volumes).sum(-1), 1e-300))
+        return np.where(np.isnan(total), -np.inf, total)
+
+    def correlation(
+        self, moments: Moments, responses: Float[np.ndarray, "m k"]
+    ) -> Float[np.ndarray, " m"]:
+        """Between a cheap run at each point and the value of a high-fidelity one there.
+
+        `responses` is how far the outputs move if the run comes out one deviation above its
+        prediction. Each criterion counts by how much its doubt sways the value.
+        """
+        mean, variance, slopes = moments
+        removed = np.einsum("mck,mk->mc", slopes**2, responses**2) / (variance + 1e-300)
+        steps = np.eye(mean.shape[1])[:, :, None] * np.sqrt(variance.T)[:, None]
+        lower, higher = (self.log_value(mean.T[:, None] + s, variance.T) for s in (-steps, steps))
+        sways = np.square(np.nan_to_num(-np.expm1(higher - lower))).T + 1e-300
+        return np.sqrt((sways * removed.clip(0, 1)).sum(1) / sways.sum(1))
 
 
-def log_information_value(
-    moments: Moments,
-    best: Float[Array, ""],
-    spreads: Float[Array, " c"],
-    response: Float[Array, "m k"],
-) -> Float[Array, ""]:
-    """The log value of a cheap run to the next high-fidelity one, made at one of `m` points.
+def _log_positive_part(z: np.ndarray) -> np.ndarray:
+    """log E[max(z + N(0, 1), 0)], without underflow in the left tail."""
+    from scipy.special import erfcx
 
-    `response` is how far their outputs move if those of the cheap run come out one standard
-    deviation above its prediction.
-    """
-    values = jax.vmap(lambda each: log_improvement(each, best, spreads))
-    chosen = jnp.argmax(values(moments))
-    shifts = moments.slopes * response[:, None]
-    informed = moments._replace(variance=moments.variance - jnp.sum(shifts**2, axis=2))
-
-    def log_gain(outcome: Float[Array, " k"]) -> Float[Array, ""]:
-        mean = moments.mean + jnp.sum(shifts * outcome[None, None], axis=2)
-        after = values(informed._replace(mean=mean))
-        return after.max() + jnp.log(-jnp.expm1(after[chosen] - after.max()))
-
-    outcomes = jnp.asarray(_outcomes(response.shape[1]))
-    return logsumexp(jax.vmap(log_gain)(outcomes)) - np.log(_OUTCOMES)
-
-
-def log_values(
-    improvement: Float[Array, " m"], informations: list[Float[Array, " m"]]
-) -> Float[Array, "levels m"]:
-    """From the logs of the two values above to that of each run's whole value, by fidelity.
-
-    What a run teaches also serves the high-fidelity runs after the next. One at the top level is
-    taken to teach them as much as the best cheap one.
-    """
-    cheap = jnp.array(informations).reshape(-1, len(improvement))
-    cheap = jnp.where(jnp.isnan(cheap), -jnp.inf, cheap)
-    later = cheap.max(initial=-jnp.inf) + np.log(_RUNS_INFORMED - 1)
-    top = jnp.where(improvement > -jnp.inf, jnp.logaddexp(improvement, later), improvement)
-    return jnp.vstack([cheap + np.log(_RUNS_INFORMED), top])
-
-
-def _outcomes(outputs: int) -> Float[np.ndarray, "outcomes k"]:
-    """Evenly spaced quantiles of the standard normal, shuffled for each output."""
-    quantiles = np.array([NormalDist().inv_cdf((i + 0.5) / _OUTCOMES) for i in range(_OUTCOMES)])
-    columns = np.tile(quantiles[:, None] / quantiles.std(), outputs)
-    return np.random.default_rng(0).permuted(columns, axis=0)
-
-
-def _log_positive_part(z: Float[Array, "..."]) -> Float[Array, "..."]:
-    """log E[max(z + N(0, 1), 0)], with a useful slope far into the left tail."""
-    near, far = jnp.maximum(z, -5), jnp.minimum(z, -5)
-    exact = jnp.log(norm.pdf(near) + near * ndtr(near))
-    # The exact form cancels and then underflows; this is its continued fraction.
-    tail = norm.logpdf(far) - jnp.log(far**2 + 3 - 6 / (far**2 + 7))
-    return jnp.where(z > -5, exact, tail)
+    far = np.abs(z)
+    # The plain form cancels for a large argument, where this is its limit.
+    ratio = np.where(
+        far < 1e4, 1 - far * (np.pi / 2) ** 0.5 * erfcx(far / 2**0.5), 1 / (1 + far**2)
+    )
+    left = np.log(ratio / (2 * np.pi) ** 0.5) - far**2 / 2
+    return np.where(z > 0, np.log(far + np.exp(left)), left)

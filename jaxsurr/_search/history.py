@@ -1,21 +1,16 @@
-"""The record of an optimisation's runs, and its checkpoint file."""
+"""The record of an optimisation's runs."""
 
 import dataclasses
-import json
+import math
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from .._atomic import replacing
-from .._data.labels import Names
-from .problem import Domain
+from .._data.labels import Names, positions
 
-_FORMAT = "jaxsurr optimize checkpoint"
-_VERSION = 1
 RETURNED = "It returned"
 """How the error of a run begins if it raised nothing."""
 
@@ -26,7 +21,8 @@ def total_cost(costs: Iterable[float]) -> float:
 
 
 class Run(NamedTuple):
-    x: Float[np.ndarray, "..."]
+    x: Any
+    """As the simulation received it."""
     fidelity: int
     """The level, from 0 = cheapest."""
     cost: float
@@ -35,6 +31,11 @@ class Run(NamedTuple):
     error: str | None
     """Why it failed."""
 
+    @property
+    def place(self) -> tuple[Any, ...]:
+        """Equal for runs of one point."""
+        return tuple(self.x.values() if isinstance(self.x, dict) else np.ravel(self.x).tolist())
+
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class History(Sequence[Run]):
@@ -42,7 +43,7 @@ class History(Sequence[Run]):
 
     runs: tuple[Run, ...] = ()
     output_names: Names = None
-    """If the simulations return labelled series, the order of their outputs."""
+    """If the simulations return dicts or labelled series, the order of their outputs."""
 
     def __len__(self) -> int:
         return len(self.runs)
@@ -60,11 +61,30 @@ class History(Sequence[Run]):
     def at_costs(self, costs: Float[np.ndarray, " levels"]) -> Self:
         return self.with_runs(run._replace(cost=float(costs[run.fidelity])) for run in self)
 
-    def plus(self, run: Run) -> Self:
-        return self.with_runs((*self.runs, run))
+    def plus(self, run: Run, names: Names) -> Self:
+        """With a run whose outputs have these names. Raises for other outputs than earlier runs
+        had, since every run of that level would be wasted."""
+        shape, known = self.output_shape, self.output_names
+        if run.y is not None and names and known:
+            try:
+                run = run._replace(y=run.y[positions(names, known, "The result")])
+            except ValueError as error:
+                run = run._replace(y=None, error=f"ValueError: {error}")
+        if run.y is None:
+            return self.with_runs((*self.runs, run))
+        if shape is not None and run.y.size != math.prod(shape):
+            raise ValueError(
+                f"Every function must return the same {math.prod(shape)} outputs, but that of "
+                f"level {run.fidelity} returned {run.y.tolist()} at {run.x}."
+            )
+        run = run._replace(y=run.y if shape is None else run.y.reshape(shape))
+        return type(self)((*self.runs, run), known or names)
 
     @property
-    def x(self) -> Float[np.ndarray, "n ..."]:
+    def x(self) -> Any:
+        """In a space with names, a dict of columns."""
+        if self.runs and isinstance(self.runs[0].x, dict):
+            return {name: np.array([run.x[name] for run in self]) for name in self.runs[0].x}
         return np.array([run.x for run in self])
 
     @property
@@ -96,54 +116,3 @@ class History(Sequence[Run]):
 
     def succeeded_at(self, level: int) -> Bool[np.ndarray, " n"]:
         return (self.fidelity == level) & ~self.failed
-
-
-class Checkpoint(NamedTuple):
-    """A JSON file that holds a history, and the problem to which it belongs."""
-
-    path: Path
-    domain: Domain
-    levels: int
-
-    def write(self, history: History) -> None:
-        runs = [run._asdict() for run in history]
-        content = {"format": _FORMAT, "version": _VERSION, "problem": self._problem, "runs": runs}
-        content["output_names"] = history.output_names
-        with replacing(self.path) as file:
-            file.write(json.dumps(content, default=lambda array: array.tolist()).encode())
-
-    def read(self) -> History:
-        """The runs so far; none if there is no file yet."""
-        if not self.path.exists():
-            return History()
-        try:
-            content = json.loads(self.path.read_bytes())
-            if (content["format"], content["version"]) != (_FORMAT, _VERSION):
-                raise ValueError(f"it is a {content['format']} of version {content['version']}")
-            problem = content["problem"]
-            if problem == self._problem:
-                runs = tuple(self._read_run(**run) for run in content["runs"])
-                history = History(runs, tuple(content.get("output_names") or ()) or None)
-                if len({run.y.shape for run in history if run.y is not None}) > 1:
-                    raise ValueError("its runs have different numbers of outputs")
-                return history
-        except (KeyError, TypeError, ValueError, RecursionError) as error:
-            raise ValueError(
-                f"{self.path} is damaged, or is not a checkpoint that this version of jaxsurr "
-                f"reads ({error!r}). It is left as it is; give another path."
-            ) from error
-        raise ValueError(
-            f"{self.path} is the checkpoint of another problem: it has {problem}, and this one "
-            f"has {self._problem}. Give another path."
-        )
-
-    @property
-    def _problem(self) -> dict[str, Any]:
-        return {"lb": self.domain.lb.tolist(), "ub": self.domain.ub.tolist(), "levels": self.levels}
-
-    def _read_run(self, x: Any, fidelity: int, cost: float, y: Any, error: str | None) -> Run:
-        x, y = np.array(x, float), None if y is None else np.array(y, float)
-        finite = np.isfinite(np.hstack([x, cost, 0 if y is None else y])).all()
-        if not (finite and x.shape == self.domain.lb.shape and fidelity in range(self.levels)):
-            raise ValueError(f"the run at {x} is not one of this problem's")
-        return Run(x, fidelity, float(cost), y, error)

@@ -30,7 +30,7 @@ def _successes(history: History, level: int) -> list[Run]:
 
 def _is_suspect(history: History, level: int) -> bool:
     """Each repeat that succeeded shows a region of failures, and doubles the patience."""
-    points = [run.x.tobytes() for run in _successes(history, level)]
+    points = [run.place for run in _successes(history, level)]
     patience = _SUSPICIOUS * 2 ** min(len(points) - len(set(points)), 2)
     return len(_streak(history, level)) >= (patience if points else 1)
 
@@ -56,7 +56,7 @@ def require_working(history: History, initial: list[int], finished: bool = False
         streak = [history[row] for row in _streak(history, level)]
         successes, is_top = _successes(history, level), level == len(initial) - 1
         if successes:
-            if sum(np.array_equal(run.x, successes[-1].x) for run in streak) < _CHECKS:
+            if sum(run.place == successes[-1].place for run in streak) < _CHECKS:
                 continue
             finding = f"Level {level} now fails even at {successes[-1].x}, where it had succeeded."
         elif is_top and (finished or never_works(history, level, initial[-1])):

@@ -1,218 +1,123 @@
-"""What a search is asked: the box that it stays in, and the objective and constraints."""
+"""A model as a search sees it: over a space, whose order of inputs and categories may differ."""
 
 import dataclasses
-import math
-from collections.abc import Callable, Sequence
+import functools
 from typing import Any, NamedTuple, Self
 
-import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.core import eval_jaxpr
-from jax.extend.core import Jaxpr
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Float, Int
 
 from .._api.model import AbstractModel
-from .._data.arrays import Numbers, to_numbers, working_dtype
-from .._data.checks import require_ordered
-from .._data.dataset import Level
-from .._data.labels import shared_names
-from .._data.settings import require_positive
-from .._limits import MAX_INPUTS, require_at_most
-
-OutputFunction = Callable[[Any], Any]
-Constraints = OutputFunction | Sequence[OutputFunction]
+from .._data.categories import codes_of, from_one_hot, one_hot
+from .._data.labels import positions
+from .._data.space import Points, Space, read_space
+from .criteria import Criteria
 
 
-class Domain(NamedTuple):
-    """Bounds shaped like one point: `()` for a scalar input, otherwise `(d,)`.
+class Runs(NamedTuple):
+    x: Points
+    fidelities: Int[np.ndarray, " n"]
 
-    Searches work in the unit cube, so their results do not depend on the inputs' units.
-    The methods serve NumPy arrays and traced ones alike.
-    """
+    def at(self, fidelity: int) -> Points:
+        return self.x[self.fidelities == fidelity]
 
-    lb: Numbers
-    ub: Numbers
+    def plus(self, x: Any, fidelities: Any) -> "Runs":
+        return Runs(np.vstack([self.x, x]), np.append(self.fidelities, fidelities).astype(int))
 
-    @classmethod
-    def read(cls, lb: Any, ub: Any) -> Self:
-        """The domain of a user's bounds, one of which may be a number that serves every input."""
-        names = shared_names(lb, ub)
-        lb, ub = to_numbers(lb, "`lb`", names), to_numbers(ub, "`ub`", names)
-        shapes = {lb.shape, ub.shape} - {()}
-        if len(shapes) > 1 or any(len(shape) > 1 or 0 in shape for shape in shapes):
-            raise ValueError(
-                "`lb` and `ub` must each hold one number an input, but have shapes "
-                f"{lb.shape} and {ub.shape}."
-            )
-        lb, ub = np.array(np.broadcast_arrays(lb, ub))
-        require_at_most(MAX_INPUTS, lb.size, "inputs")
-        if not np.isfinite([lb, ub]).all():
-            raise ValueError(f"`lb` and `ub` must be finite, but are {lb} and {ub}.")
-        require_ordered(lb.ravel(), ub.ravel())
-        return cls(lb, ub)
 
-    @classmethod
-    def of(cls, model: AbstractModel) -> Self:
-        return cls(*(c.reshape(model.layout.point_shape) for c in model.state.dataset.domain()))
+class Moments(NamedTuple):
+    """Of the criteria, which are linearised in the outputs."""
 
-    @property
-    def inputs(self) -> int:
-        return self.lb.size
-
-    def from_unit(self, unit: Any) -> Any:
-        """Points `(..., d)` of the unit cube in the user's units."""
-        lb, ub = self._bounds_like(unit)
-        # Unlike lb + unit * (ub - lb), this gives both bounds exactly.
-        return (1 - unit) * lb + unit * ub
-
-    def to_unit(self, x: Any) -> Any:
-        lb, ub = self._bounds_like(x)
-        return (x - lb) / (ub - lb + (ub == lb))
-
-    def points(self, unit: Any) -> Any:
-        """`from_unit` for results: never rounded out of bounds, and in the user's shape."""
-        return self.clip(self.from_unit(unit)).reshape(unit.shape[:-1] + self.lb.shape)
-
-    def clip(self, x: Any) -> Any:
-        return x.clip(*self._bounds_like(x))
-
-    def _bounds_like(self, points: Numbers) -> tuple[Numbers, Numbers]:
-        shape = (1,) * (points.ndim - 1) + (self.inputs,)
-        return self.lb.reshape(shape), self.ub.reshape(shape)
+    mean: Float[np.ndarray, "m c"]
+    variance: Float[np.ndarray, "m c"]
+    slopes: Float[np.ndarray, "m c k"]
 
 
 @dataclasses.dataclass(frozen=True)
-class _Program:
-    """A traced function, equal to any other that computes the same thing."""
+class Problem:
+    """Its methods take and give points of the space."""
 
-    text: str
-    jaxpr: Jaxpr = dataclasses.field(compare=False)
+    model: AbstractModel
+    space: Space
+    columns: list[int]
+    """Where each of the model's inputs stands in the space."""
+    codes: dict[int, Float[np.ndarray, " labels"]]
+    """For each categorical input of the space, the model's number for each label."""
 
-
-class Criteria(eqx.Module):
-    """Maps outputs `(k,)` to the objective followed by the constraints' values.
-
-    It holds what the user's functions compute rather than the functions themselves.
-    A `lambda` written inside a loop then compiles once, and a function that reads a
-    changed variable is never answered from a stale compilation.
-    """
-
-    program: _Program = eqx.field(static=True)
-    constants: list[Any]
-
-    def __init__(
-        self,
-        objective: OutputFunction | None,
-        constraints: Constraints | None,
-        output_shape: tuple[int, ...],
-    ):
-        outputs = jax.ShapeDtypeStruct((math.prod(output_shape),), working_dtype())
-        if objective is None and outputs.size > 1:
+    @classmethod
+    def of(cls, model: AbstractModel, space: Space | None) -> Self:
+        space = _domain(model) if space is None else read_space(space, None, None)
+        layout, codes = model.layout, {}
+        if len(space.variables) != layout.inputs:
             raise ValueError(
-                f"There are {outputs.size} outputs, so say what to minimise, as in "
-                "objective=lambda y: y[0]."
+                f"The model has the {layout.inputs} inputs {layout.input_names or ''}, but the "
+                f"space has {len(space.variables)}: {space}."
             )
-        functions = read_functions(objective, constraints)
+        columns = list(range(layout.inputs))
+        if space.names and layout.input_names:
+            columns = positions(space.names, layout.input_names, "The space")
+        for column, known in zip(columns, layout.categories or [()] * len(columns), strict=True):
+            labels, name = space.variables[column].labels, (space.names or columns)[column]
+            if bool(labels) != bool(known):
+                raise ValueError(f"{name!r} has categories in only one of the model and the space.")
+            if labels:
+                codes[column] = codes_of(labels, known, f"The space's {name!r}")
+        return cls(model, space, columns, codes)
 
-        def criteria(y: Float[Array, " k"]) -> Float[Array, " c"]:
-            values = [_call(function, y.reshape(output_shape)) for function in functions]
-            if values[0].size != 1:
-                raise ValueError(f"`objective` must return one number, not {values[0].size}.")
-            return jnp.concatenate(values)
+    def with_model(self, model: AbstractModel) -> Self:
+        return dataclasses.replace(self, model=model)
 
-        # An inner jit would hide its constants from the program's text.
-        with jax.disable_jit():
-            traced = jax.make_jaxpr(criteria)(outputs)
-        self.program = _Program(str(traced.jaxpr), traced.jaxpr)
-        # A search reads its constants later, when the caller may have changed them.
-        self.constants = [np.array(c) if isinstance(c, np.ndarray) else c for c in traced.consts]
+    @property
+    def top(self) -> int:
+        return self.model.num_levels - 1
 
-    def __call__(self, y: Float[Array, " k"]) -> Float[Array, " c"]:
-        return eval_jaxpr(self.program.jaxpr, self.constants, y)[0]
+    def queries(self, x: Points) -> Points:
+        """As the model's verbs take them."""
+        x = x.copy()
+        for column, codes in self.codes.items():
+            x[:, column] = codes[x[:, column].astype(int)]
+        return x[:, self.columns]
 
+    def from_queries(self, queries: Points) -> Points:
+        """A category that the space lacks becomes -1."""
+        x = np.array(queries, float)[:, np.argsort(self.columns)]
+        for column, codes in self.codes.items():
+            matches = x[:, column, None] == codes
+            x[:, column] = np.where(matches.any(1), matches.argmax(1), -1)
+        return x
 
-def read_functions(objective: Any, constraints: Any) -> list[OutputFunction]:
-    """The objective, then each constraint."""
-    if not isinstance(constraints, list | tuple):
-        constraints = [] if constraints is None else [constraints]
-    functions = [(lambda y: y) if objective is None else objective, *constraints]
-    for function in functions:
-        if not callable(function):
-            raise TypeError(
-                "`objective` and `constraints` must be functions of the outputs, as in "
-                f"lambda y: 0.8 - y[1], not {function!r}."
-            )
-    return functions
+    def encoded(self, x: Points) -> Points:
+        """As the posterior takes them."""
+        return one_hot(self.queries(x), self.model.layout.categories)
 
-
-def _call(function: OutputFunction, y: Array) -> Float[Array, " m"]:
-    """One of the user's functions, with the mistakes caught that JAX would let pass."""
-    try:
-        with np.errstate(all="ignore"):
-            function(np.ones(y.shape))
-    except IndexError as error:  # JAX would read the last output instead
-        raise IndexError(
-            f"`objective` or a constraint indexes past the {y.size} outputs, of shape {y.shape}."
-        ) from error
-    except AttributeError:
-        pass  # it uses what only JAX arrays have, such as `.at`
-    try:
-        values = jax.tree.leaves(function(y))
-    except jax.errors.JAXTypeError as error:
-        raise TypeError(
-            "`objective` and `constraints` are differentiated, so write them with jax.numpy: "
-            "jnp.maximum for max, jnp.where for if, and no float()."
-        ) from error
-    if not values or any(jnp.result_type(value) == jnp.bool for value in values):
-        raise TypeError(
-            "`objective` and `constraints` must return numbers. A constraint holds where it is "
-            "<= 0, so write y[1] - 0.8 for y[1] <= 0.8."
+    @functools.cached_property
+    def samples(self) -> list[tuple[Points, Float[np.ndarray, "n k"]]]:
+        """Each level's inputs and outputs. They may lie outside the space."""
+        levels, categories = (
+            jax.device_get(self.model.state.dataset.levels),
+            self.model.layout.categories,
         )
-    return jnp.hstack([jnp.ravel(value) for value in values], dtype=y.dtype)
+        return [
+            (self.from_queries(from_one_hot(t.x[t.usable], categories)), t.y[t.usable])
+            for t in levels
+        ]
+
+    def inside(self, x: Points) -> Any:
+        return np.array([not fault for fault in self.space.faults(x)], bool)
+
+    def outputs(self, x: Points) -> Float[np.ndarray, "m k"]:
+        return np.asarray(self.model.posterior.mean(self.encoded(x)))
+
+    def moments(self, criteria: Criteria, x: Points) -> Moments:
+        mean, variance = self.model.posterior.moments(self.encoded(x))
+        values, slopes = criteria.linearised(mean)
+        return Moments(values, np.einsum("mck,mk->mc", slopes**2, variance), slopes)
 
 
-def _violation(values: Float[Array, "... c"]) -> Float[Array, "..."]:
-    """By how much the worst constraint fails; infinite if any value is NaN."""
-    worst = values[..., 1:].max(axis=-1, initial=0)
-    return jnp.where(jnp.isnan(values).any(axis=-1), jnp.inf, worst)
-
-
-def is_feasible(values: Float[Array, "... c"]) -> Bool[Array, "..."]:
-    return _violation(values) == 0
-
-
-def ranking(
-    values: Float[Array, "n c"], spreads: Float[Array, " c"] | None = None
-) -> Int[Array, " n"]:
-    """The feasible rows by their objective, then the others by how far they are from feasible."""
-    spreads = spread(values) if spreads is None else spreads
-    return jnp.lexsort((values[:, 0], _violation(values / spreads[None])))
-
-
-def best_samples(
-    level: Level, criteria: Criteria, count: int
-) -> tuple[Float[Array, "count d"], Float[Array, "count c"]]:
-    """The inputs and criteria of a level's best samples. Padding comes last, as zeros and NaN."""
-    values = jnp.where(level.usable[:, None], jax.vmap(criteria)(level.y), jnp.nan)
-    rows = ranking(values)[:count]
-    return jnp.where(level.usable[rows, None], level.x[rows], 0), values[rows]
-
-
-def spread(values: Float[Array, "n c"]) -> Float[Array, " c"]:
-    """A unit for each column, in which the columns can be compared."""
-    deviation = jnp.nanstd(jnp.where(jnp.isfinite(values), values, jnp.nan), axis=0)
-    return jnp.where(deviation > 0, deviation, 1)
-
-
-def read_costs(costs: Any, levels: int) -> Float[np.ndarray, " levels"]:
-    costs = np.atleast_1d(to_numbers(costs, "`costs`"))
-    if costs.shape != (levels,):
-        raise ValueError(
-            f"`costs` must hold one number for each of the {levels} levels, but is {costs}."
-        )
-    require_positive("costs", costs)
-    if (np.diff(costs) < 0).any():
-        raise ValueError(f"`costs` must list the levels cheapest first, but is {costs}.")
-    return costs
+def _domain(model: AbstractModel) -> Space:
+    lb, ub = model.corners()
+    if not model.categories:
+        return Space.box(lb.reshape(model.layout.point_shape), ub.reshape(model.layout.point_shape))
+    inputs = zip(model.input_names or (), model.layout.categories, lb, ub, strict=True)
+    return Space({name: list(labels) or (least, most) for name, labels, least, most in inputs})

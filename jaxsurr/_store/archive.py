@@ -26,7 +26,7 @@ from . import format1, format2
 from .names import blank, state_names
 from .structures import MissingCode, as_fitted, describe, rebuild
 
-FORMAT, VERSION = "jaxsurr", 3
+FORMAT, VERSION = "jaxsurr", 4
 _MANIFEST = "manifest.json"
 _MAX_MANIFEST_BYTES = 2**24
 _MAX_LEVELS = 64
@@ -122,8 +122,7 @@ def _read_manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
 
 
 def _names(structure: AbstractStructure, manifest: dict[str, Any]) -> State:
-    layout, capacities = _layout_of(manifest), manifest["capacities"]
-    return state_names(structure, capacities, manifest["bounds"], layout.inputs, layout.outputs)
+    return state_names(structure, manifest["capacities"], manifest["bounds"], _layout_of(manifest))
 
 
 def _read_state(
@@ -145,7 +144,7 @@ def _read_state(
         name: format2.upgraded(name, read, wanted) if is_old else read(name) for name in wanted
     }
     state: State = jax.device_put(jax.tree.map(arrays.get, names))
-    widths, counts = [(layout.inputs,), (layout.outputs,), ()], manifest["counts"]
+    widths, counts = [(layout.width,), (layout.outputs,), ()], manifest["counts"]
     for fidelity, level in enumerate(state.dataset.levels):
         shapes = [(*stack, manifest["capacities"][fidelity], *width) for width in widths]
         if [rows.shape for rows in level[:3]] != shapes:
@@ -173,7 +172,7 @@ def _require_readable(manifest: dict[str, Any]) -> None:
         raise _Refusal(f"It was fitted in float64, and rounding would spoil it. {FLOAT32_ADVICE}")
     require_at_most(_MAX_LEVELS, len(manifest["capacities"]), "levels")
     layout = _layout_of(manifest)
-    require_table(max(manifest["capacities"]), layout.inputs, layout.outputs)
+    require_table(max(manifest["capacities"]), layout.width, layout.outputs)
     if len(manifest["bounds"]) != 2:
         raise ValueError("it must say whether each of two bounds was given")
 
@@ -193,7 +192,14 @@ def _structure_of(manifest: dict[str, Any], given: AbstractStructure | None) -> 
 def _layout_of(manifest: dict[str, Any]) -> Layout:
     fields: Any = {name: value and tuple(value) for name, value in manifest["layout"].items()}
     shapes = {name: tuple(fields[name]) for name in ("point_shape", "output_shape")}
-    return Layout(**fields | shapes, precision=working_dtype().name)
+    fields["categories"] = tuple(tuple(map(str, each)) for each in fields.get("categories", ()))
+    layout = Layout(**fields | shapes, precision=working_dtype().name)
+    if (
+        layout.categories
+        and not len(layout.categories) == len(fields["input_names"]) == layout.inputs
+    ):
+        raise ValueError("its categories are not those of its inputs")
+    return layout
 
 
 def _read_array(archive: zipfile.ZipFile, name: str, stack: tuple[int, ...]) -> np.ndarray:

@@ -14,7 +14,9 @@ import jax
 from .._api.state import State
 from .._base import AbstractStructure
 from .._data.arrays import working_dtype
+from .._data.categories import Spans, spans_of
 from .._data.dataset import Dataset, Level
+from .._data.layout import Layout
 from .._data.samples import Samples
 from .._fidelity.additive import AdditiveSurrogate, VariableFidelityStructure, needs_sites
 from .._fidelity.cokriging.cheapest import CheapestLevel
@@ -31,6 +33,7 @@ from .._fidelity.cokriging.upper import UpperLevel
 from .._fidelity.cokriging.upper_tuning import UpperPrior
 from .._fidelity.levels import fit_levels
 from .._gp.correlations import Matern
+from .._gp.embedding import embedded_spans
 from .._gp.warping import OutputWarp, ScaledWarp
 from .._models.boosted_trees import Forest, Splits, XGBoostStructure
 from .._models.expansion import Expansion
@@ -58,6 +61,12 @@ class _Folder:
     rows: int
     inputs: int
     outputs: int
+    categories: Spans = ()
+
+    @property
+    def embedding(self) -> Any:
+        """Its name, if the inputs have categories to place."""
+        return self.prefix + "embedding" if embedded_spans(self.categories) else None
 
     def __call__(self, names: str) -> list[Any]:
         return [self.prefix + name for name in names.split()]
@@ -67,16 +76,18 @@ def state_names(
     structure: AbstractStructure,
     capacities: list[int],
     bounds: list[bool],
-    inputs: int,
-    outputs: int,
+    layout: Layout,
 ) -> State:
-    levels = [_Folder(f"levels/{i}/", rows, inputs, outputs) for i, rows in enumerate(capacities)]
+    sizes = layout.width, layout.outputs, spans_of(layout.categories)
+    levels = [_Folder(f"levels/{i}/", rows, *sizes) for i, rows in enumerate(capacities)]
     models = [dataclasses.replace(level, prefix=level.prefix + "model/") for level in levels]
     given: Any = tuple(
         name if is_given else None for name, is_given in zip(("lb", "ub"), bounds, strict=True)
     )
     box, seed = _Folder("", 0, 0, 0)("box seed")
-    dataset = Dataset(tuple(Level(*level("x y weights count")) for level in levels), given, box)
+    dataset = Dataset(
+        tuple(Level(*level("x y weights count")) for level in levels), given, box, None, sizes[2]
+    )
     results = tuple(level("result")[0] for level in levels)
     return State(
         _by_path(structure, "structure/"), _levels(structure, models), dataset, seed, results
@@ -116,7 +127,7 @@ def _own(structure: AbstractStructure, folders: list[_Folder]) -> Any:
     are private, so the arrays are numbered."""
     d, k = folders[0].inputs, folders[0].outputs
     shapes = ([(at.rows, d), (at.rows, k), (at.rows,), (d,), (d,), (k,)] for at in folders)
-    levels = tuple(Samples(*map(blank, each)) for each in shapes)
+    levels = tuple(Samples(*map(blank, each), categories=folders[0].categories) for each in shapes)
     fitted = jax.eval_shape(fit_levels, structure, None, levels, jax.random.key(0))
     numbers, prefix = itertools.count(), f"{folders[-1].prefix}own/"
 
@@ -155,7 +166,9 @@ def _kernel_model(structure: AbstractKernelStructure, at: _Folder) -> Any:
 
 def _kriging(structure: KrigingStructure, at: _Folder) -> Any:
     kernel = structure.candidates(at.inputs)[0]
-    mean = _expansion(Matern(*at("matern")) if isinstance(kernel, Matern) else kernel, 0, at)
+    embedding = at.embedding if structure.theta is None and isinstance(kernel, Matern) else None
+    kernel = Matern(*at("matern")) if isinstance(kernel, Matern) else kernel
+    mean = _expansion(kernel, 0, at, embedding=embedding)
     arrays = [*at("weights nugget process_variance inflation mean_correlations"), None]
     surrogate = KrigingSurrogate(mean, *arrays)
     return PerOutput(surrogate) if structure.tunes else surrogate
@@ -200,6 +213,7 @@ def _cheapest_level(structure: WarpedKrigingStructure, at: _Folder) -> Any:
             at("microscale_variance")[0] if structure.noise == 0 else None,
             _warp(at, "warp_"),
             *at("nugget amplitude"),
+            at.embedding,
         ]
     )
     return PerOutput(CheapestLevel(*_observed(at), prior, *[*at("coefficients"), None]))

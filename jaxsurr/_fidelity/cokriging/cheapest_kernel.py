@@ -37,6 +37,8 @@ class CheapestPrior(NamedTuple):
     """The noise's variance over `amplitude`."""
     amplitude: Float[Array, ""]
     """The variance that multiplies the kernel."""
+    embedding: Float[Array, "d coordinates"] | None = None
+    """Further such directions as the ridge, which place categories."""
 
     @property
     def kernel(self) -> Kernel:
@@ -45,10 +47,10 @@ class CheapestPrior(NamedTuple):
         def warped(points: Array) -> Array:
             return warp_inputs(points, self.input_warping)
 
-        def with_ridge(points: Array) -> Array:
-            return dot(jnp.vstack([jnp.eye(len(points)), self.ridge]), points)
-
-        square = squared_distance(with_ridge, jnp.append(self.theta, 1))
+        further = [] if self.embedding is None else [self.embedding.T]
+        axes = jnp.vstack([jnp.eye(len(self.theta)), self.ridge, *further])
+        theta = jnp.pad(self.theta, (0, len(axes) - len(self.theta)), constant_values=1)
+        square = squared_distance(lambda points: dot(axes, points), theta)
         rough = square.map(lambda s: matern(self.rough_theta / 5 * s, SHAPES["matern52"]))
         slow = (square * self.interaction_theta).map(gaussian) * self.interaction_variance + 1
         alone = additive(gaussian, unchanged, self.additive_theta, self.additive_variances)

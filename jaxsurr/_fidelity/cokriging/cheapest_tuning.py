@@ -8,6 +8,14 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from ..._data.samples import Samples
+from ..._gp.embedding import (
+    RANK,
+    Memberships,
+    embedded_spans,
+    memberships,
+    split_embedding,
+    with_first_places,
+)
 from ..._gp.likelihood import evidence
 from ..._gp.noise import Noise, jitter, with_noise
 from ..._gp.outliers import find_outliers
@@ -36,23 +44,34 @@ def count_unknowns(inputs: Any) -> Any:
 
 
 class _Problem(NamedTuple):
-    """Its unknowns are those of `CHEAPEST`, then each input's strays, warping and ridge."""
+    """Its unknowns are any categories' places, those of `CHEAPEST`, and then each input's strays,
+    warping and ridge."""
 
     observed: Observations
     units: Units
     distinct: Float[Array, " d"]
     """How many values each input takes."""
     known_noise: Float[Array, ""]
+    members: Memberships | None
 
     @classmethod
-    def of(cls, merged: Samples, outliers: Bool[Array, " n"], *rest: Array) -> "_Problem":
+    def of(
+        cls, merged: Samples, outliers: Bool[Array, " n"], distinct: Array, noise: Array
+    ) -> "_Problem":
         # The spread is that of all the rows, outliers too.
         likely_scale = jnp.where(outliers.any(), 1e-30, 0.5) * merged.spread[0]
         kept = merged.replace(weights=jnp.where(outliers, 0, merged.weights))
         units = choose_units(kept, likely_scale)
-        return cls(observe(kept, units), units, *rest)
+        return cls(
+            observe(kept, units),
+            units,
+            distinct,
+            noise,
+            memberships(merged.categories, len(units.middle)),
+        )
 
     def decode(self, unknowns: Float[Array, " p"], noise: Noise) -> CheapestPrior:
+        embedding, unknowns = split_embedding(unknowns, self.members)
         standard, per_input = jnp.split(unknowns, [len(CHEAPEST)])
         shared = by_name(CHEAPEST, from_standard(list(CHEAPEST.values()), standard))
         *strays, warping, ridge = jnp.unstack(per_input.reshape(len(_PER_INPUT) + 2, -1))
@@ -92,6 +111,7 @@ class _Problem(NamedTuple):
             warp=OutputWarp(jnp.sqrt(sharpness**2 + 1e-10), shared["knee"], limits),
             nugget=squared("noise") if noise.learnt else known / units.scale**2 / amplitude,
             amplitude=amplitude,
+            embedding=embedding,
         )
 
     def least_nugget(self, prior: CheapestPrior) -> Float[Array, ""]:
@@ -116,7 +136,8 @@ class _Problem(NamedTuple):
         trend = dot(values, points) / present.sum()
         ridge = trend * jnp.sqrt(self.units.varying / (dot(trend, trend) + 1e-4))
         per_input = jnp.pad(ridge, ((len(_PER_INPUT) + 1) * len(ridge), 0))
-        return jnp.hstack([shared, jnp.tile(per_input[None], (len(shared), 1))])
+        starts = jnp.hstack([shared, jnp.tile(per_input[None], (len(shared), 1))])
+        return with_first_places(starts, self.members, points, values, present)
 
 
 def _cost(noise: Noise, unknowns: Array, problem: _Problem) -> tuple[Array, Array]:
@@ -162,6 +183,8 @@ def tune_cheapest(merged: Samples, noise: Noise) -> tuple[Units, CheapestPrior, 
 
     unit = Observations(frozen.unit_x, frozen.y[:, 0], frozen.weights)
     distinct = dot(1 / unit.ties(), unit.present)
+    for start, stop in merged.categories:  # nothing lies between them, so they may be unrelated
+        distinct = distinct.at[start:stop].set(4)
 
     def descend(problem: _Problem) -> tuple[Array, Array]:
         curvature = 1 / (4 + problem.observed.present.sum())
@@ -186,7 +209,8 @@ def tune_cheapest(merged: Samples, noise: Noise) -> tuple[Units, CheapestPrior, 
     outliers = frozen.weights < 0
     if noise.learnt:
         plain = [priors.CHEAPEST_PLAIN.get(name, 0.0) for name in CHEAPEST]
-        plain = jnp.pad(jnp.array(plain), (0, count_unknowns(len(distinct)) - len(CHEAPEST)))
+        places = RANK * len(distinct) * bool(embedded_spans(merged.categories))
+        plain = jnp.pad(jnp.array(plain), (places, count_unknowns(len(distinct)) - len(CHEAPEST)))
         start = 0, outliers, outliers, (plain, jnp.ones(()))
         _, outliers, _, end = lax.while_loop(unsettled, judge_again, start)
     else:

@@ -18,6 +18,7 @@ from ..._gp.conditioning import (
     leave_one_out,
     unknown_mean,
 )
+from ..._gp.embedding import embedded
 from ..._gp.kernels import Kernel, stationary
 from ..._gp.noise import with_noise
 from ..._limits import require_dense
@@ -47,7 +48,9 @@ class KrigingSurrogate(AbstractSurrogate):
     @property
     def tuned(self) -> Hyperparameters:
         correlation: Any = self.mean.terms.kernel
-        return Hyperparameters(correlation, self.mean.inverse_lengths, self.nugget, self.inflation)
+        return Hyperparameters(
+            correlation, self.mean.inverse_lengths, self.nugget, self.inflation, self.mean.embedding
+        )
 
     @property
     def _kernel(self) -> Kernel:
@@ -144,7 +147,7 @@ def condition(
     """The posterior given these hyperparameters. A variance left out is estimated."""
     present = merged.present
     origin = weighted_mean(merged.x, present.astype(float))
-    centres = rescale(merged.x, origin, tuned.inverse_lengths)
+    centres = embedded(rescale(merged.x, origin, tuned.inverse_lengths), merged.x, tuned.embedding)
     system = _system(tuned, centres, merged.weights)
     # The constant takes any offset whole, so a constant `y` leaves no rounding behind.
     offset = merged.y[jnp.argmax(present)][None]
@@ -157,7 +160,12 @@ def condition(
         # A handful of samples can agree by chance; this prior fades tenfold with each.
         doubt = (merged.spread / 2) ** 2 * 0.1**freedom
         process_variance = (quadratic + doubt) / jnp.maximum(freedom, 1)
-    mean = Expansion(Terms(tuned.correlation, centres, coefficients), tuned.inverse_lengths, trend)
+    mean = Expansion(
+        Terms(tuned.correlation, centres, coefficients),
+        tuned.inverse_lengths,
+        trend,
+        embedding=tuned.embedding,
+    )
     with_average = dot(system.matrix, equal_shares(present))
     return KrigingSurrogate(
         mean,

@@ -9,7 +9,8 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from ..._data.samples import Samples
-from ..._gp.correlations import Correlation
+from ..._gp.correlations import Correlation, Matern
+from ..._gp.embedding import Memberships, embedded, memberships, split_embedding, with_first_places
 from ..._gp.kernels import stationary
 from ..._gp.likelihood import evidence
 from ..._gp.noise import Noise, jitter, with_noise
@@ -38,10 +39,12 @@ class Hyperparameters(NamedTuple):
     nugget: Float[Array, ""]
     """The noise's variance over the process's."""
     inflation: Float[Array, ""]
+    embedding: Float[Array, "d coordinates"] | None = None
 
 
 class Problem(eqx.Module):
-    """The unknowns are logarithms: of each inverse length, then of the nugget or the variance."""
+    """The unknowns are any categories' places, and then logarithms: of each inverse length, and
+    of the nugget or the variance."""
 
     samples: Samples
     """Of one output, with repeats merged."""
@@ -52,17 +55,20 @@ class Problem(eqx.Module):
     fits_noise: bool = eqx.field(static=True)
     distinct: Float[Array, ""]
     """From `_count_distinct`."""
+    members: Memberships | None
 
     @classmethod
     def of(
         cls, samples: Samples, correlation: Correlation, inverse_lengths: Any, noise: Noise
     ) -> Self:
         known = noise.known if noise.given else None
-        return cls(
-            samples, correlation, inverse_lengths, known, noise.learnt, _count_distinct(samples)
-        )
+        members = memberships(samples.categories, samples.x.shape[1])
+        members = members if inverse_lengths is None and isinstance(correlation, Matern) else None
+        distinct = _count_distinct(samples)
+        return cls(samples, correlation, inverse_lengths, known, noise.learnt, distinct, members)
 
-    def decode(self, unknowns: Float[Array, " d+1"]) -> Hyperparameters:
+    def decode(self, unknowns: Float[Array, " p"]) -> Hyperparameters:
+        embedding, unknowns = split_embedding(unknowns, self.members)
         typical = _TYPICAL_INVERSE_LENGTH / jnp.sqrt(self.samples.varying_inputs)
         typical *= self.samples.inverse_ranges
         inverse_lengths = (
@@ -73,7 +79,9 @@ class Problem(eqx.Module):
         nugget = self.fits_noise * _TYPICAL_NUGGET * jnp.exp(2 * unknowns[-1])
         if self.known_noise is not None:
             nugget = self.known_noise / self.samples.spread[0] ** 2 / _variance(unknowns)
-        return Hyperparameters(self.correlation, inverse_lengths, nugget, self._inflation())
+        return Hyperparameters(
+            self.correlation, inverse_lengths, nugget, self._inflation(), embedding
+        )
 
     def _inflation(self) -> Float[Array, ""]:
         """Lengths tuned to few samples fit those better than new ones, and make bands too narrow.
@@ -99,22 +107,26 @@ def _variance(unknowns: Array) -> Array:
     return _TYPICAL_VARIANCE * jnp.exp(2 * unknowns[-1])
 
 
-def _prior_cost(unknowns: Array) -> Array:
-    inverse_lengths = unknowns[:-1]
+def _prior_cost(unknowns: Array, inputs: int) -> Array:
+    places, inverse_lengths = unknowns[: -inputs - 1], unknowns[-inputs - 1 : -1]
     shared = inverse_lengths.sum() ** 2 / (
         len(inverse_lengths) + (_OWN_LENGTH_SD / _SHARED_LENGTH_SD) ** 2
     )
     return (
         (dot(inverse_lengths, inverse_lengths) - shared) / _OWN_LENGTH_SD**2
         + (unknowns[-1] / _NOISE_SD) ** 2
+        + dot(places, places)
     ) / 2
 
 
 def _cost(unknowns: Array, problem: Problem) -> tuple[Array, Array]:
     """Minus the log posterior, and the process's variance."""
-    samples, (correlation, inverse_lengths, nugget, _) = problem.samples, problem.decode(unknowns)
+    samples = problem.samples
+    correlation, inverse_lengths, nugget, _, embedding = problem.decode(unknowns)
     spread, present = samples.spread[0], samples.present
-    centres = (samples.x - samples.lower[None]) * inverse_lengths[None]
+    centres = embedded(
+        (samples.x - samples.lower[None]) * inverse_lengths[None], samples.x, embedding
+    )
     y = (samples.y - weighted_mean(samples.y, samples.weights)[None])[:, 0] / spread
     # Well above rounding, so that the cost is smooth enough to minimise.
     rounding = jitter(jnp.array(30.0 if y.dtype == jnp.float64 else 1.0), present)
@@ -130,7 +142,7 @@ def _cost(unknowns: Array, problem: Problem) -> tuple[Array, Array]:
         variance = _variance(unknowns)
     # With a huge variance the jitter would pass for noise, and the samples would be missed.
     misfit = jnp.sum((rounding * found.coefficients / allowed) ** 2)
-    penalty = _prior_cost(unknowns) + present.sum() * jnp.log1p(misfit) / 2
+    penalty = _prior_cost(unknowns, len(inverse_lengths)) + present.sum() * jnp.log1p(misfit) / 2
     return found.cost(variance) + penalty, variance
 
 
@@ -157,6 +169,10 @@ def tune(problem: Problem, candidates: list[Correlation]) -> Hyperparameters:
     count, inputs = frozen.samples.present.sum(), frozen.samples.varying_inputs
     short = jnp.log(count ** (1 / inputs) * jnp.sqrt(inputs) / (2 * _TYPICAL_INVERSE_LENGTH))
     starts = jnp.zeros((len(stages), problem.samples.x.shape[1] + 1)).at[1, :-1].set(short)
+    samples = frozen.samples
+    starts = with_first_places(
+        starts, frozen.members, samples.unit_x, samples.y[:, 0], samples.present
+    )
     end, index = find_mode(cost, starts, 2 / (4 + count), warm_start=is_choice)
     problem = with_candidate(problem, index)
     return problem.decode(follow_minimum(_cost, end, problem)[0])
