@@ -4,14 +4,9 @@ import time
 
 import numpy as np
 from accuracy import fit_mfk
-from timing import best, duration, header, once, row, truth, with_gradient
+from timing import best, duration, header, levels_of, once, row, with_gradient
 
 import jaxsurr as js
-
-
-def levels_of(counts, inputs, outputs=None):
-    designs = [np.random.default_rng(count).random((count, inputs)) for count in counts]
-    return [(x, truth(x * (0.9 + 0.05 * i), outputs)) for i, x in enumerate(designs)]
 
 
 def fit(levels):
@@ -59,6 +54,6 @@ def fits():
         (1, [71, 75, 42], 3),
     ]:
         levels = levels_of(counts, inputs, outputs)
-        ours = best(fit, levels, quick=1)
+        ours = best(fit, levels, quick=5)
         theirs = sum(once(fit_mfk, [(x, y[:, k]) for x, y in levels]) for k in range(outputs))
         row(inputs, " + ".join(map(str, counts)), outputs, duration(ours), f"{theirs / ours:.1f}")

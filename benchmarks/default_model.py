@@ -5,7 +5,9 @@ import numpy as np
 from timing import (
     WIDE,
     best,
+    compared,
     duration,
+    fit_default,
     header,
     require_agreement,
     row,
@@ -15,10 +17,6 @@ from timing import (
 )
 
 import jaxsurr as js
-
-
-def fit(x_high, y_high, x_low, y_low, levels=()):
-    return js.fit(js.VariableFidelityStructure(None, *levels), x_high, y_high, low=(x_low, y_low))
 
 
 def batches():
@@ -35,13 +33,13 @@ def batches():
         (5, 1000, 100, 30_001),
     ]:
         data = two_levels(inputs, low, low // 10, outputs)
-        model, peer = fit(*data), scipy_pair(*data)
+        model, peer = fit_default(*data), scipy_pair(*data)
         queries = np.random.default_rng(0).random((count, inputs))
         require_agreement(model(queries)[:999], peer(queries[:999]))
         mapped = jax.jit(jax.vmap(js.predict, (None, 0)), compiler_options=WIDE)
         verbs, theirs = [js.predict, mapped, with_gradient(js.predict)], best(peer, queries)
         times = [best(verb, model, queries) for verb in verbs[: 2 if outputs else 3]]
-        cells = [f"{duration(ours)}, {theirs / ours:.3g}x" for ours in times]
+        cells = [compared(ours, theirs) for ours in times]
         row(inputs, f"{low} + {low // 10}", outputs or 1, f"{count:,}", *[*cells, ""][:3])
 
 
@@ -49,7 +47,7 @@ def fits():
     header("Inputs", "Samples", "`fit`", "SciPy / ours")
     for inputs, low in [(3, 50), (3, 500), (20, 500), (3, 1501), (3, 4000)]:
         data = two_levels(inputs, low, max(low // 10, 10))
-        ours = best(fit, *data)
+        ours = best(fit_default, *data)
         row(
             inputs,
             f"{low} + {len(data[0])}",
@@ -59,7 +57,7 @@ def fits():
 
 
 def _one_point():
-    model, point = fit(*two_levels(3, 200, 20)), np.full(3, 0.5)
+    model, point = fit_default(*two_levels(3, 200, 20)), np.full(3, 0.5)
     empty = jax.jit(lambda model, point: point[0])
 
     def thousand(function):
@@ -75,7 +73,7 @@ def _one_point():
 
 def _updates():
     x_high, y_high, x_low, y_low = two_levels(4, 220, 5)
-    model, compiling = fit(x_high, y_high, x_low[:20], y_low[:20]), set()
+    model, compiling = fit_default(x_high, y_high, x_low[:20], y_low[:20]), set()
 
     def note(event, duration, **_):
         if event.endswith("backend_compile_duration"):

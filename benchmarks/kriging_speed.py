@@ -5,16 +5,9 @@ import numpy as np
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel
 from smt.surrogate_models import KRG
-from timing import best, duration, header, once, row
+from timing import best, duration, header, once, ridge_samples, row
 
 import jaxsurr as js
-
-
-def samples(count, inputs):
-    """Of a function with a sharp ridge, which no sample count makes trivial."""
-    x = np.random.default_rng(count).random((count, inputs))
-    phase = x @ np.linspace(1, 3, inputs) / inputs
-    return x, np.sin(6 * phase) + 1 / (1 + 25 * (x[:, 0] - x[:, -1] / 2 - 0.3) ** 2)
 
 
 # Each fits a Gaussian correlation, but for ours, and returns functions for the mean and deviation.
@@ -55,7 +48,7 @@ def queries(shapes=((2, 100), (8, 300), (20, 200), (4, 1000))):
         "Inputs", "Samples", "`predict`", "Best peer / ours", "`predict_std`", "Best peer / ours"
     )
     for inputs, count in shapes:
-        data, points = samples(count, inputs), samples(20_000, inputs)[0]
+        data, points = ridge_samples(count, inputs), ridge_samples(20_000, inputs)[0]
         peers = [peer(*data) for peer in peers_for(count).values()]
         cells = []
         for index, function in enumerate(ours(*data)):
@@ -68,7 +61,7 @@ def queries(shapes=((2, 100), (8, 300), (20, 200), (4, 1000))):
 def fits(shapes=((2, 100), (8, 100), (4, 300), (4, 1000))):
     header("Inputs", "Samples", "`fit`", "Error", *(f"{name} / ours (error)" for name in PEERS))
     for inputs, count in shapes:
-        data, (points, truth) = samples(count, inputs), samples(2000, inputs)
+        data, (points, truth) = ridge_samples(count, inputs), ridge_samples(2000, inputs)
 
         def timed(library, data=data, points=points, truth=truth):
             fitted = []

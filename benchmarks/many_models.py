@@ -4,8 +4,17 @@ import functools
 
 import jax
 import numpy as np
-from default_model import fit
-from timing import WIDE, best, duration, header, require_agreement, row, scipy_pair, two_levels
+from timing import (
+    WIDE,
+    best,
+    duration,
+    fit_default,
+    header,
+    require_agreement,
+    row,
+    scipy_pair,
+    two_levels,
+)
 
 import jaxsurr as js
 
@@ -28,7 +37,7 @@ def designs():
         queries = np.random.default_rng(0).random((100, inputs))
 
         def one(member, queries=queries):
-            return fit(*member)(queries)
+            return fit_default(*member)(queries)
 
         def loop(data, queries=queries):
             return np.array([scipy_pair(*member)(queries) for member in zip(*data, strict=True)])
@@ -46,7 +55,7 @@ def outputs():
     scales = np.linspace(1, 2, 1000)[:, None]
     shared = x_high[0], scales * y_high[0], x_low[0], scales * y_low[0]
     for name, level in LEVELS.items():
-        fit_one = functools.partial(fit, levels=[level] * 2 if level else [])
+        fit_one = functools.partial(fit_default, levels=[level] * 2 if level else [])
         apart = best(jax.jit(jax.vmap(fit_one)), *data)
         together = best(jax.jit(jax.vmap(fit_one, (None, 0, None, 0))), *shared)
         row(name, duration(apart), duration(together), f"{apart / together:.0f}")

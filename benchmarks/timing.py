@@ -1,14 +1,19 @@
 """Timing and reporting, shared by the speed benchmarks."""
 
+import argparse
+import os
 import subprocess
 import sys
 import textwrap
 import time
+import warnings
 from pathlib import Path
 
 import jax
 import numpy as np
 from scipy.interpolate import RBFInterpolator
+
+import jaxsurr as js
 
 WIDE = {"xla_cpu_prefer_vector_width": 512}
 
@@ -54,6 +59,25 @@ def duration(seconds):
     return f"{seconds * scale:.3g} {unit}"
 
 
+def compared(ours, theirs):
+    return f"{duration(ours)}, {theirs / ours:.3g}x"
+
+
+def print_tables(tables, description):
+    """Those named on the command line, or all."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(tables))
+    names = parser.parse_args().tables or list(tables)
+    if unknown := set(names) - set(tables):
+        parser.error(f"unknown tables {sorted(unknown)}; choose from {', '.join(tables)}")
+    warnings.simplefilter("ignore")  # the peers' optimisers warn of their limits
+    print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} cores")
+    for name in names:
+        print(f"\n## {name}")
+        tables[name]()
+        jax.clear_caches()
+
+
 def header(*titles):
     print()
     row(*titles)
@@ -83,6 +107,23 @@ def two_levels(inputs, low, high, outputs=None, stack=()):
     x_high, x_low = random.random((*stack, high, inputs)), random.random((*stack, low, inputs))
     x_low[..., 0, :], x_low[..., 1, :] = 0, 1  # ranges of 1, so the peers need no scaling
     return x_high, truth(x_high, outputs), x_low, 0.8 * truth(x_low * 0.95, outputs)
+
+
+def levels_of(counts, inputs, outputs=None):
+    """`(x, y)` for each level, cheapest first."""
+    designs = [np.random.default_rng(count).random((count, inputs)) for count in counts]
+    return [(x, truth(x * (0.9 + 0.05 * i), outputs)) for i, x in enumerate(designs)]
+
+
+def ridge_samples(count, inputs):
+    """Of a function with a sharp ridge, which no sample count makes trivial."""
+    x = np.random.default_rng(count).random((count, inputs))
+    phase = x @ np.linspace(1, 3, inputs) / inputs
+    return x, np.sin(6 * phase) + 1 / (1 + 25 * (x[:, 0] - x[:, -1] / 2 - 0.3) ** 2)
+
+
+def fit_default(x_high, y_high, x_low, y_low, levels=()):
+    return js.fit(js.VariableFidelityStructure(None, *levels), x_high, y_high, low=(x_low, y_low))
 
 
 def scipy_pair(x_high, y_high, x_low, y_low):
