@@ -39,9 +39,11 @@ def ours(meter, seed, **options):
 
 
 def peer_median(peer, problem):
-    """NaN until every seed is stored."""
+    """NaN while the seeds that are not stored could move it."""
     results = stored().get(peer, {}).get(problem.name, [])
-    return np.median(results) if len(results) == len(SEEDS) else np.nan
+    missing = len(SEEDS) - len(results)
+    least, most = (np.median(results + missing * [end]) for end in (-np.inf, np.inf))
+    return least if least == most else np.nan
 
 
 def compare_costs(problems, *peers):
