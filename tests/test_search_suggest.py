@@ -75,6 +75,20 @@ def test_at_equal_cost_it_runs_the_top_level_where_expected_improvement_peaks(mo
     np.testing.assert_allclose(run.x, [GRID[worth.argmax()]], atol=1e-3)
 
 
+def test_doubt_counts_for_less_on_a_face_of_the_box():
+    x = js.sample(5, [0.3] * 2, [0.7] * 2)
+    model = js.fit(js.KrigingStructure(theta=2.0), x, np.sin(x @ [9, 7]), lb=[0] * 2, ub=[1] * 2)
+    grid = np.stack(np.meshgrid(GRID[::20], GRID[::20]), -1).reshape(-1, 2)
+    mean, deviation = np.asarray(model(grid)), np.maximum(js.predict_std(model, grid) / 2, 1e-9)
+    faces = np.exp(-np.minimum(grid, 1 - grid) / 0.1).sum(1)
+    plain, inward = (
+        grid[expected_improvement(mean, each, model.y.min()).argmax()]
+        for each in (deviation, deviation / 2**faces)
+    )
+    assert plain.max() > inward.max() + 0.05
+    np.testing.assert_allclose(js.suggest(model, [1]).x, [inward], atol=0.01)
+
+
 def test_it_buys_a_cheap_run_only_while_one_would_teach_something(model):
     run = js.suggest(model, [1, 50])
     assert run.fidelity.tolist() == [0]

@@ -30,8 +30,6 @@ class Improvement(NamedTuple):
     lower: Values
     upper: Values
     spreads: Float[np.ndarray, " c"]
-    temper: float = 1.0
-    """A factor on the objectives' deviations."""
 
     @classmethod
     def on(cls, known: Values, predicted: Values, objectives: int) -> Self:
@@ -47,8 +45,13 @@ class Improvement(NamedTuple):
             reference = likely.max(0) + _BEYOND_FRONT * np.maximum(np.ptp(likely, axis=0), 0.1)
         return cls(*improving_boxes(front, reference), spreads)
 
-    def log_value(self, means: Iterable[Any], variances: Iterable[Any]) -> np.ndarray:
-        """For one array a criterion. They broadcast, and are taken to be independent."""
+    def log_value(
+        self, means: Iterable[Any], variances: Iterable[Any], temper: Any = 1.0
+    ) -> np.ndarray:
+        """For one array a criterion. They broadcast, and are taken to be independent.
+
+        `temper` is a factor on the objectives' deviations.
+        """
         from scipy.special import log_ndtr  # slow to import
 
         total, volumes = np.zeros(()), np.ones(())
@@ -58,7 +61,7 @@ class Improvement(NamedTuple):
             if index >= self.lower.shape[1]:
                 total = total + log_ndtr(-mean / deviation)
                 continue
-            deviation = self.temper * deviation
+            deviation = temper * deviation
             ends = np.stack([self.lower[:, index], self.upper[:, index]])
             edges, places = np.unique(np.append(ends, -np.inf), return_inverse=True)
             logs = _log_positive_part((edges[1:] - mean[..., None]) / deviation[..., None])

@@ -13,7 +13,7 @@ from .._api.fitting import update
 from .._api.posterior import Posterior
 from .._compile import compiled
 from .._data.dataset import Dataset
-from .._data.space import Points, distinct
+from .._data.space import Points, Space, distinct
 from .._numerics.elementary import epsilon
 from .._numerics.neighbours import kd_tree
 from .acquisition import Improvement
@@ -33,6 +33,10 @@ _TEMPER = 0.5
 In full they make a short search explore too much, which cheap runs can do for it."""
 _LEAST_KEPT = 0.1
 """It must keep this share of the best true value, or a search would never leave a local minimum."""
+_RIM = 0.1
+"""In widths of the box: how far inside a face its effect reaches."""
+_MOST_FACES = 2
+"""With many inputs every point is near some faces, and a minimum often lies on several."""
 _NESTED_WORTH = 0.2
 """Of a high-fidelity run: the least value of a cheap one at its point. The pair shows how the
 levels are related, which is worth most while the model doubts that they are."""
@@ -164,7 +168,7 @@ def rate_for_minimum(criteria: Criteria, known: Knowledge, rng: np.random.Genera
 
     def loss(temper: float, x: Points, moments: Any = None) -> Float[np.ndarray, " m"]:
         mean, variance, _ = moments or problem.moments(criteria, x)
-        value = improvement._replace(temper=temper).log_value(mean.T, variance.T)
+        value = improvement.log_value(mean.T, variance.T, temper * _inwardness(space, x))
         return -value - known.log_usable(top, x)
 
     def peaks_of(temper: float, polishing: int) -> Points:
@@ -200,6 +204,17 @@ def rate_for_minimum(criteria: Criteria, known: Knowledge, rng: np.random.Genera
         return np.fmax(in_doubt + np.log(correlations), nested) + known.log_usable(fidelity, x)
 
     return x, np.array([*map(cheap_values, range(top)), at_best])
+
+
+def _inwardness(space: Space, x: Points) -> Float[np.ndarray, " m"]:
+    """A factor on the objectives' deviations: a half for each face of the box that a point is on.
+
+    Doubt is greatest there, yet half of what a run would reveal lies outside. Left alone, a short
+    search spends most of its runs on corners (Siivola et al., 2018).
+    """
+    unit = space.to_unit(x)[:, space.continuous]
+    faces = np.exp(-np.minimum(unit, 1 - unit) / _RIM).sum(1)
+    return 0.5 ** np.minimum(faces, _MOST_FACES)
 
 
 def _around(problem: Problem, centres: Points, rng: np.random.Generator) -> Points:
