@@ -7,6 +7,7 @@ from scipy.interpolate import RBFInterpolator
 from support import assert_close, central_difference, cheap, expensive, points
 
 import jaxsurr as js
+from jaxsurr._numerics import elementary
 
 X, QUERIES = points(30), points(9)
 YS = np.stack([expensive(X), cheap(X), X[:, 0] ** 3])
@@ -109,3 +110,11 @@ def test_an_accelerator_gets_no_loop_over_samples(structure):
     slopes = jax.vmap(jax.value_and_grad(js.predict, 1), (None, 0))
     program = for_cuda(slopes, model, points(5000))
     assert "dot_general" in program and "stablehlo.while" not in program
+
+
+@pytest.mark.parametrize("has_avx512", [False, True])
+def test_an_inverse_root_is_right_on_either_kind_of_cpu(has_avx512, monkeypatch):
+    monkeypatch.setattr(elementary, "_HAS_AVX512", has_avx512)
+    both = jax.vmap(jax.value_and_grad(lambda base: elementary.power(base, -0.5)))
+    expected = [[0, 1e40, 0.5, 1e-40], [0, -5e119, -1 / 16, -5e-121]]
+    np.testing.assert_allclose(both(np.array([0, 1e-80, 4, 1e80])), expected, rtol=1e-14)

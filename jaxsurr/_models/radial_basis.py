@@ -38,10 +38,10 @@ _FUNCTIONS = {
         lambda s: s * jnp.log(nonzero(s)) / 2, lambda s: jnp.log(nonzero(s)) + 1, 1, 2
     ),
     "multiquadric": _Function(
-        lambda s: -jnp.sqrt(s + 1), lambda s: -1 / jnp.sqrt(s + 1), 0, 1, True
+        lambda s: -jnp.sqrt(s + 1), lambda s: -power(s + 1, -0.5), 0, 1, True
     ),
     "inverse_multiquadric": _Function(
-        lambda s: 1 / jnp.sqrt(s + 1), lambda s: -1 / ((s + 1) * jnp.sqrt(s + 1)), -1, 0, True
+        lambda s: power(s + 1, -0.5), lambda s: -1 / ((s + 1) * jnp.sqrt(s + 1)), -1, 0, True
     ),
     "gaussian": _Function(lambda s: jnp.exp(-s), lambda s: -2 * jnp.exp(-s), -1, 0, True),
 }

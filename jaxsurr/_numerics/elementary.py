@@ -6,6 +6,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+_SIMD = np.show_config("dicts").get("SIMD Extensions", {})
+_HAS_AVX512 = bool({"AVX512F", "X86_V4"} & {*_SIMD.get("baseline", ()), *_SIMD.get("found", ())})
+
 
 def power(base: Float[Array, "*shape"], exponent: float) -> Float[Array, "*shape"]:
     """`base ** exponent` for `base >= 0`. Where a derivative at 0 is infinite, it is taken as 0."""
@@ -14,7 +17,8 @@ def power(base: Float[Array, "*shape"], exponent: float) -> Float[Array, "*shape
     at_zero = base == 0
     safe = jnp.where(at_zero, 1, base)
     if exponent == -0.5:
-        result = lax.rsqrt(safe)
+        # XLA vectorises `rsqrt`, which it also makes of `1 / sqrt`, only with AVX-512.
+        result = lax.rsqrt(safe) if _HAS_AVX512 else jnp.sqrt(safe) / safe
     elif 2 * exponent == int(2 * exponent):
         result = jnp.sqrt(safe) ** int(2 * exponent)
     else:
