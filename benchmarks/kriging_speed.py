@@ -69,7 +69,7 @@ def fits(shapes=((2, 100), (8, 100), (4, 300), (4, 1000))):
             miss = np.ravel(fitted[0](points)) - truth
             return seconds, f"{np.sqrt(np.mean(miss**2)) / truth.std():.2g}"
 
-        seconds, error = best(ours, *data), timed(ours)[1]
+        seconds, error = best(ours, *data, quick=1), timed(ours)[1]
         results = [timed(peer) for peer in peers_for(count).values()]
         cells = [f"{theirs / seconds:.1f} ({their_error})" for theirs, their_error in results]
         row(inputs, count, duration(seconds), error, *cells, *[""] * (len(PEERS) - len(cells)))

@@ -33,7 +33,7 @@ SEARCH = """
         return lambda x: times.append(time.perf_counter()) or truth(factor * x[None])[0]
 
     js.optimize([run(0.9), run(1)], [0] * 3, [1] * 3, [1, 20], 400, progress=False)
-    print(json.dumps([time.perf_counter() - times[0], np.mean(np.diff(times)[-10:])]))
+    print(json.dumps([time.perf_counter() - times[0], np.median(np.diff(times)[-10:])]))
 """
 
 
