@@ -1,4 +1,4 @@
-"""Prints the tables of docs/speed.md. Name the ones to run, or leave them out for all."""
+"""Prints the tables of docs/speed.md and docs/compilation.md: those named, or all."""
 
 import cokriging_speed
 import default_model
