@@ -31,6 +31,7 @@ from timing import (
     require_agreement,
     ridge_samples,
     row,
+    scipy_pair,
     two_levels,
     with_gradient,
 )
@@ -51,10 +52,7 @@ def finished(function):
 
 
 def cupy_pair(*data):
-    x_high, y_high, x_low, y_low = map(cupy.asarray, data)
-    low = RBFInterpolator(x_low, y_low, kernel="linear")
-    correction = RBFInterpolator(x_high, y_high - low(x_high), kernel="cubic")
-    return lambda x: low(x) + correction(x)
+    return scipy_pair(*map(cupy.asarray, data), RBFInterpolator)
 
 
 def default_model():

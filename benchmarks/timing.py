@@ -126,8 +126,8 @@ def fit_default(x_high, y_high, x_low, y_low, levels=()):
     return js.fit(js.VariableFidelityStructure(None, *levels), x_high, y_high, low=(x_low, y_low))
 
 
-def scipy_pair(x_high, y_high, x_low, y_low):
-    """The default model, from two of SciPy's interpolators."""
-    low = RBFInterpolator(x_low, y_low, kernel="linear")
-    correction = RBFInterpolator(x_high, y_high - low(x_high), kernel="cubic")
+def scipy_pair(x_high, y_high, x_low, y_low, interpolator=RBFInterpolator):
+    """The default model, from two of SciPy's interpolators, or of a copy of its API."""
+    low = interpolator(x_low, y_low, kernel="linear")
+    correction = interpolator(x_high, y_high - low(x_high), kernel="cubic")
     return lambda x: low(x) + correction(x)
